@@ -1,0 +1,1 @@
+"""Where messages come from, and the journal that holds them until they are rows."""

@@ -1,0 +1,99 @@
+"""The journal: what has been acknowledged and is not yet in every database. One SQLite row is one batch."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from storage.errors import UnavailableError
+from storage.folder import DataFolder
+from storage.sqlite_file import SqliteFile
+
+_SCHEMA = (
+    # `total` is the running sum of sizes, so the backlog's size is a subtraction.
+    "create table batches (id integer primary key autoincrement, size integer, total integer, body blob) strict",
+    "create table marks (key text primary key, value blob not null) strict, without rowid",
+)
+_PRAGMAS = ("page_size = 16384", "secure_delete = off", "journal_size_limit = 67108864")
+_ENDS = """select coalesce((select total from batches order by id desc limit 1), 0),
+                  coalesce((select total - size from batches order by id limit 1), 0)"""
+
+
+class Batch(Struct, array_like=True):
+    """Messages from one source, as parallel lists. A batch with none asks for the buffers to be flushed."""
+
+    source: str = ""
+    mapping_version: int = 0
+    topics: list[str] = []
+    payloads: list[bytes] = []
+    times: list[int] = []  # Of arrival.
+    # When rejects or parked items are run again: their store, their ids there, and the one policy to apply, if any.
+    replay_store: str = ""
+    replay_ids: list[int] = []
+    replay_policy: str = ""
+
+
+class JournalFullError(UnavailableError):
+    pass
+
+
+_decode = msgspec.msgpack.Decoder(Batch).decode
+
+
+class Journal:
+    """Any process appends. Only the ingest process reads and trims."""
+
+    def __init__(self, folder: DataFolder) -> None:
+        self.file = SqliteFile(folder.journal, _SCHEMA, _PRAGMAS)
+
+    def append(self, batches: Sequence[Batch], limit: int | None = None, marks: dict[str, bytes] | None = None) -> int:
+        """Sync the batches to disk and return the last one's number. Acknowledge only after this returns.
+
+        `marks` are a source's own notes, such as Kafka offsets, and commit with the batches. Raises UnavailableError,
+        with nothing stored, on a full disk or if the journal already holds `limit` bytes.
+        """
+        bodies = [msgspec.msgpack.encode(batch) for batch in batches]
+        with self.file.transaction() as connection:
+            total, trimmed = connection.execute(_ENDS).fetchone()
+            if limit is not None and total - trimmed >= limit:
+                raise JournalFullError(f"the journal is at its limit (journal_bytes = {limit}): try again later")
+            for body in bodies:
+                total += len(body)
+                connection.execute("insert into batches (size, total, body) values (?, ?, ?)", (len(body), total, body))
+            if marks:
+                connection.executemany("insert or replace into marks values (?, ?)", marks.items())
+            return self.head()
+
+    def head(self) -> int:
+        """The number of the newest batch there has been."""
+        rows = self.file.read("select seq from sqlite_sequence where name = 'batches'")
+        return int(rows[0][0]) if rows else 0
+
+    def read(self, after: int, upto: int, max_bytes: int) -> list[tuple[int, Batch]]:
+        """Numbered batches in `(after, upto]`, ending with the one that passes `max_bytes`."""
+        ids, size = [], 0
+        for number, length in self.file.read(
+            "select id, size from batches where id > ? and id <= ? order by id limit 4096", after, upto
+        ):
+            ids.append(number)
+            size += length
+            if size >= max_bytes:
+                break
+        if not ids:
+            return []
+        rows = self.file.read("select id, body from batches where id between ? and ? order by id", ids[0], ids[-1])
+        return [(number, _decode(body)) for number, body in rows]
+
+    def trim(self, upto: int) -> None:
+        with self.file.transaction() as connection:
+            connection.execute("delete from batches where id <= ?", (upto,))
+
+    def size(self) -> int:
+        """Bytes held."""
+        ((total, trimmed),) = self.file.read(_ENDS)
+        return int(total - trimmed)
+
+    def marks(self, prefix: str) -> dict[str, bytes]:
+        return dict(
+            self.file.read("select key, value from marks where key between ? and ?", prefix, prefix + "\U0010ffff")
+        )

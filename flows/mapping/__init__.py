@@ -1,0 +1,1 @@
+"""From a message to rows. Plain functions: nothing here knows Bytewax."""

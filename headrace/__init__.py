@@ -1,0 +1,1 @@
+"""Headrace: topic trees as typed SQL tables and a Unified Namespace."""

@@ -1,0 +1,1 @@
+"""SQL: the dialect, the planner, scans, the coordinator and output formats."""

@@ -1,0 +1,1 @@
+"""Types, names, configuration, the ledger and the databases."""

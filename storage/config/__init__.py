@@ -1,0 +1,1 @@
+"""What commands and flags set on a node. It survives a restart."""

@@ -1,0 +1,1 @@
+"""The hash-chained log that decides names, types and the namespace for the whole network."""
