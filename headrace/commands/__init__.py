@@ -1,0 +1,1 @@
+"""The command language: one grammar, and one registry of commands."""

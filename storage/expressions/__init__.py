@@ -1,0 +1,1 @@
+"""`bring` and conditions: the small languages that mappings, ledger queries and scripts share."""
