@@ -88,6 +88,13 @@ class Journal:
         with self.file.transaction() as connection:
             connection.execute("delete from batches where id <= ?", (upto,))
 
+    def skip_to(self, number: int) -> None:
+        """Leave the batch numbers up to this one unused. A restored journal must not repeat those used since."""
+        with self.file.transaction() as connection:
+            head = max(number, self.head())
+            connection.execute("delete from sqlite_sequence where name = 'batches'")
+            connection.execute("insert into sqlite_sequence values ('batches', ?)", (head,))
+
     def size(self) -> int:
         """Bytes held."""
         ((total, trimmed),) = self.file.read(_ENDS)

@@ -7,7 +7,7 @@ tables and indexes.
 import hashlib
 import itertools
 import unicodedata
-from collections.abc import Container
+from collections.abc import Callable
 from functools import lru_cache
 
 MAX_BYTES = 63  # PostgreSQL silently cuts longer names.
@@ -29,10 +29,10 @@ def fit(stem: str, suffix: str = "") -> str:
     return stem.encode()[: MAX_BYTES - len(tail.encode())].decode(errors="ignore").rstrip("_") + tail
 
 
-def first_free(stem: str, taken: Container[str]) -> str:
+def first_free(stem: str, taken: Callable[[str], bool], suffix: str = "") -> str:
     """The first of `stem`, `stem_2`, `stem_3`... that is not taken."""
-    suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
-    return next(name for suffix in suffixes if (name := fit(stem, suffix)) not in taken)
+    numbers = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
+    return next(name for number in numbers if not taken(name := fit(stem, suffix + number)))
 
 
 def level_name(text: str) -> str:

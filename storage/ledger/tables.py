@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from storage.types import SQL_TYPES, SYSTEM_COLUMNS, ColumnType
+from storage.types import ROW_TIME, SQL_TYPES, SYSTEM_COLUMNS, ColumnType
 
 Key = tuple[str, ...]  # A path of keys in a payload, as spelled there.
 
+ROW_TIME_KEY: Key = (ROW_TIME,)
 # Keys of columns that are ours. A payload's keys never hold NUL.
 NAMESPACE_KEY: Key = ("\0", "namespace")
 EXTRA_KEY: Key = ("\0", "extra")
@@ -51,6 +52,7 @@ class Table:
     columns: dict[str, Column] = field(default_factory=dict)  # After the system columns, in the order first seen.
     holders: set[str] = field(default_factory=set)  # Ids of operator policies.
     changes: list[Change] = field(default_factory=list)
+    row_time_key: Key | None = None  # The payload key that gave the first row its time.
     by_key: dict[Key, Column] = field(default_factory=dict)
     by_folded_key: dict[Key, Column] = field(default_factory=dict)
 
