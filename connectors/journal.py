@@ -1,12 +1,14 @@
 """The journal: what has been acknowledged and is not yet in every database. One SQLite row is one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import msgspec
 from msgspec import Struct
 
 from storage.errors import UnavailableError
 from storage.folder import DataFolder
+from storage.rejects import Reject
 from storage.sqlite_file import SqliteFile
 
 _SCHEMA = (
@@ -31,6 +33,20 @@ class Batch(Struct, array_like=True):
     replay_store: str = ""
     replay_ids: list[int] = []
     replay_policy: str = ""
+
+    @classmethod
+    def replaying(cls, store: str, rejects: Iterable[Reject], mapping_version: int = 0) -> list["Batch"]:
+        """Batches that run a store's rejects again. Parked items keep the mapping that they were accepted under."""
+        batches: list[Batch] = []
+        for (source, policy, version), run in groupby(rejects, lambda r: (r.source, r.policy, r.parked_under)):
+            batch = cls(source, mapping_version if version is None else version, [], [], [], store, [], policy)
+            for reject in run:
+                batch.topics.append(reject.topic)
+                batch.payloads.append(reject.payload)
+                batch.times.append(reject.time)
+                batch.replay_ids.append(reject.id)
+            batches.append(batch)
+        return batches
 
 
 class JournalFullError(UnavailableError):

@@ -54,6 +54,14 @@ class Ledger:
         if self._config.read().identity.master:
             self._submit([])
 
+    def probe(self) -> None:
+        """Raises unless the master answers. It leaves the catalog alone, so any thread may call it during a draft."""
+        if self._config.read().identity.master:
+            self._call_master([], None)
+
+    def close(self) -> None:
+        self.file.close()
+
     def join(self) -> None:
         self._submit([self.join_request()])
 
@@ -148,15 +156,14 @@ class Ledger:
 
     def _submit(self, requests: Sequence[Request]) -> None:
         if self._config.read().identity.master:
+            with self._lock:
+                self._catch_up()  # So as not to fetch what another process of this node already has.
             self._log.copy_in(self._call_master(requests, None))
         else:
             self._decide(requests, None)
 
     def _call_master(self, requests: Sequence[Request], date: str | None) -> list[Link]:
         identity, last = self._config.read().identity, self._last
-        if date is None:  # No draft is open, so there is no need to fetch what another process already has.
-            with self.view():
-                last = self._last
         call = msgspec.json.encode(_Call(last.number, last.hash, date, list(requests)))
         seconds = _SYNC_SECONDS + (3 + len(requests) / 1000 if requests or not last.number else 0)
         try:

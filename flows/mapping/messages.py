@@ -1,0 +1,136 @@
+"""A run of messages, and the general path over them: any part of any message as a record or a reject.
+
+A part is an element, or one reading under one policy. A row's order is its message's number and then its part's.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from flows.mapping.decode import Element, check_nesting, parse, split_message
+from flows.mapping.fields import Fields, OuterFields, as_object, extract_fields, is_empty, scopes, with_one_reading
+from flows.mapping.plans import Plan, Scope
+from flows.mapping.routes import Route
+from storage.errors import HeadraceError, LimitError
+from storage.ledger.naming import Target
+from storage.rejects import Reject
+
+PART_BITS = 26
+_PART_MASK = (1 << PART_BITS) - 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Record:
+    """One part. If it has no fields, `error` says why; with neither it was empty or skipped."""
+
+    order: int
+    route: Route
+    element: Element | None  # None for the message as a whole.
+    plan: Plan | None = None
+    scope: Scope | None = None
+    fields: Fields | None = None
+    error: str = ""
+    bare: bool = False
+    target: Target | None = None
+
+
+@dataclass(slots=True)
+class Messages:
+    first: int = 0  # The first message's number.
+    routes: list[Route] = field(default_factory=list)
+    payloads: list[bytes] = field(default_factory=list)
+    times: list[int] = field(default_factory=list)
+    batch_numbers: list[int] = field(default_factory=list)
+    _elements: dict[int, list[Element]] = field(default_factory=dict)
+    _records: dict[int, list[Record]] = field(default_factory=dict)
+
+    def index(self, order: int) -> int:
+        return (order >> PART_BITS) - self.first
+
+    def order(self, index: int, part: int = 0) -> int:
+        return (self.first + index) << PART_BITS | part
+
+    def elements(self, index: int) -> list[Element]:
+        route, payload = self.routes[index], self.payloads[index]
+        if route.refusal:
+            raise HeadraceError(route.refusal)
+        if len(payload) > (limit := route.mapping.limits.message_bytes):
+            raise LimitError(f"the message is too large (message_bytes = {limit})")
+        return split_message(payload, route.rule.encoding)
+
+    def records(self, index: int, elements: list[Element]) -> Iterator[Record]:
+        part = 0
+        for element in elements:
+            for record in self.element_records(index, element, part):
+                yield record
+                part += 1
+
+    def element_records(self, index: int, element: Element, part: int) -> list[Record]:
+        route, order = self.routes[index], self.order(index, part)
+        try:
+            value = parse(element.json)
+            if is_empty(value):
+                return [Record(order, route, element)]
+            check_nesting(element.json, value, route.mapping.limits.nesting)
+            return self._map(route, order, element, value, self.times[index])
+        except HeadraceError as error:
+            return [Record(order, route, element, error=str(error))]
+        except Exception as error:
+            # A fault of ours must not stop ingest or lose the message, which can be replayed after a fix.
+            log.exception("cannot map a message of topic %r", route.topic)
+            return [Record(order, route, element, error=f"internal error: {error!r}")]
+
+    def _map(self, route: Route, order: int, element: Element, value: Any, arrival: int) -> list[Record]:
+        records: list[Record] = []
+        message = as_object(value)
+        for plan in route.plans:
+            readings = scopes(plan, message)
+            outer = OuterFields(plan, readings, arrival) if readings[0][2] is not None and plan.generic else None
+            for scope in readings:
+                record = Record(order + len(records), route, element, plan, scope, bare=message is not value)
+                records.append(record)
+                try:
+                    record.fields = extract_fields(plan, scope, arrival, outer) if scope[0] else None
+                except HeadraceError as error:
+                    record.error = str(error)
+        return records
+
+    def record(self, order: int) -> Record:
+        """The record for a row that the fast path took."""
+        index, part = self.index(order), order & _PART_MASK
+        if index not in self._elements:
+            self._elements[index] = self.elements(index)
+        plans = self.routes[index].plans
+        if len(plans) == 1 and not plans[0].readings:
+            return self.element_records(index, self._elements[index][part], part)[0]
+        if index not in self._records:
+            self._records[index] = list(self.records(index, self._elements[index]))
+        return self._records[index][part]
+
+    def has_parts(self, index: int, count: int) -> bool:
+        """Whether `count` parts are all there are, of a message that `record` has looked into."""
+        return count == len(self._records.get(index) or self._elements[index])
+
+    def forget(self) -> None:
+        """Drop what was kept to answer `record` quickly."""
+        self._elements, self._records = {}, {}
+
+    def reject(self, record: Record, reason: str) -> Reject:
+        index, route = self.index(record.order), record.route
+        payload = self.payloads[index]
+        if record.plan and record.scope and record.scope[2] is not None:
+            payload = _encoded(msgspec.json.encode(with_one_reading(record.plan, record.scope)), route)
+        elif record.element and record.element.nested:
+            payload = _encoded(record.element.payload, route)
+        policy = record.plan.policy if record.plan and len(route.rule.policies) > 1 else ""
+        return Reject(self.times[index], route.source, route.topic, payload, reason, policy)
+
+
+def _encoded(source: bytes, route: Route) -> bytes:
+    """Part of a message in the topic's own encoding, so that a replay reads it as it read the whole."""
+    return source.decode().encode(route.rule.encoding, errors="backslashreplace")

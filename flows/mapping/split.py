@@ -1,0 +1,49 @@
+"""Step 2: each row gets its database and table, which can differ from row to row of one message."""
+
+import polars as pl
+
+from flows.mapping.messages import Record
+from flows.mapping.vectors import DBMS_VALUE, TABLE_VALUE
+from flows.mapping.work import PIECE, ROUTE, Block, Piece, Work
+from storage.errors import HeadraceError
+from storage.rows import ORDER
+
+
+def split_rows(work: Work) -> Work:
+    for block in work.blocks:
+        _split_block(work, block)
+    work.records = [record for record in work.records if _aim(work, record)]
+    return work
+
+
+def _aim(work: Work, record: Record) -> bool:
+    """Set the record's target. True if this item is to store it."""
+    assert record.plan and record.fields
+    route = record.route
+    try:
+        record.target = route.target(record.plan, record.fields.dbms, record.fields.table)
+    except HeadraceError as error:
+        work.reject(route, route.store, work.messages.reject(record, str(error)))
+        return False
+    route.counts.rows += work.first_pass
+    return record.target.dbms in work.stores
+
+
+def _split_block(work: Work, block: Block) -> None:
+    keys = [key for key in (ROUTE, DBMS_VALUE, TABLE_VALUE) if key in block.frame.columns]
+    groups = block.frame.group_by(keys).agg(pl.col(ORDER).min(), pl.len()).with_row_index(PIECE)
+    block.frame = block.frame.join(groups.select(*keys, PIECE), on=keys, maintain_order="left")
+    block.piece_count = groups.height
+    for group in groups.iter_rows(named=True):
+        route = block.routes[group[ROUTE]]
+        (plan,) = route.plans
+        dbms = plan.dbms if isinstance(plan.dbms, str) else group[DBMS_VALUE]
+        table = plan.table if isinstance(plan.table, str) else group.get(TABLE_VALUE)
+        try:
+            target = route.target(plan, dbms, table)
+        except HeadraceError:
+            work.records += map(work.messages.record, block.orders(group[PIECE]))
+            continue
+        route.counts.rows += group["len"] * work.first_pass
+        if target.dbms in work.stores:
+            block.pieces.append(Piece(group[PIECE], route, target, group[ORDER]))

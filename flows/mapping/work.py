@@ -1,0 +1,92 @@
+"""The item that goes through the dataflow: a run of journal batches, and what the steps have made of it so far."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from connectors.journal import Batch
+from flows.mapping.messages import Messages, Record
+from flows.mapping.routes import Route
+from flows.mapping.shapes import Shape
+from storage.ledger.naming import Target
+from storage.rejects import Reject
+from storage.rows import ORDER, TableLayout
+
+PIECE = "__piece"  # The number of a row's piece.
+ROUTE = "__route"
+
+
+@dataclass(slots=True)
+class Piece:
+    """The rows of a block that go to one table from one topic."""
+
+    number: int
+    route: Route
+    target: Target
+    first_order: int
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows of one shape, as columns."""
+
+    shape: Shape
+    frame: pl.DataFrame
+    routes: dict[int, Route]
+    pieces: list[Piece] = field(default_factory=list)
+    piece_count: int = 0  # Also those that are not in `pieces`, because this item does not store them.
+    _orders: dict[int, pl.Series] | None = None
+    _with_values: dict[str, set[int]] = field(default_factory=dict)
+
+    def orders(self, piece: int) -> list[int]:
+        if self._orders is None:
+            groups = self.frame.group_by(PIECE).agg(ORDER)
+            self._orders = dict(zip(groups[PIECE], groups[ORDER], strict=True))
+        return self._orders[piece].to_list()
+
+    def has_values(self, piece: int, column: str) -> bool:
+        if column not in self._with_values:
+            frame = self.frame
+            found = frame[PIECE].filter(frame[column].is_not_null()).unique() if column in frame.columns else ()
+            self._with_values[column] = set(found)
+        return piece in self._with_values[column]
+
+
+@dataclass(slots=True)
+class Output:
+    """What one database gets."""
+
+    frames: list[pl.DataFrame] = field(default_factory=list)
+    tables: dict[int, TableLayout] = field(default_factory=dict)
+    rejects: list[Reject] = field(default_factory=list)
+    replayed: list[int] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(frame.height for frame in self.frames) + len(self.rejects) + len(self.replayed)
+
+
+@dataclass(slots=True)
+class Work:
+    batches: list[tuple[int, Batch]]
+    # The databases that it is for, each with the number of its present connection. The others' rows are passed over:
+    # they have them already, or will read the journal again.
+    stores: dict[str, int]
+    upto: int = 0  # The last batch number that it accounts for.
+    first_pass: bool = True  # So its messages are counted.
+    flush: bool = False
+    size: int = 0  # Bytes of payload.
+    messages: Messages = field(default_factory=Messages)
+    records: list[Record] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    outputs: dict[str, Output] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.outputs = {store: Output() for store in self.stores}
+
+    def reject(self, route: Route, store: str, reject: Reject) -> None:
+        if self.first_pass and reject.parked_under is None:
+            route.counts.rejects += 1
+            route.counts.last_error, route.counts.last_error_time = reject.reason, reject.time
+        if store in self.outputs:
+            self.outputs[store].rejects.append(reject)
