@@ -3,10 +3,9 @@
 import logging
 import threading
 
-from storage.ledger.ledger import Ledger
-
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError, UnavailableError
+from storage.ledger.ledger import Ledger
 
 SYNC_SECONDS = 1.0
 
@@ -42,6 +41,11 @@ class Membership:
             if self.error:
                 log.info("the ledger is in sync again")
             self.error = ""
+
+    def catch_up(self) -> None:
+        """Sync before a read that should show the whole network, unless the master is known to be away."""
+        if not self.error:
+            self.renew()
 
     def _run(self) -> None:
         while not self._stopping.is_set():

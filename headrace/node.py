@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from storage.ledger.ledger import Ledger
-
 from connectors.journal import Batch, Journal
 from headrace.health import Health, HealthWatch
 from headrace.membership import Membership
@@ -15,6 +13,7 @@ from storage.config.databases import LOCAL_STORE, DatabaseSpec
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
+from storage.ledger.ledger import Ledger
 from storage.status import IngestStatus, read_status
 
 if TYPE_CHECKING:
