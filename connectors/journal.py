@@ -65,8 +65,8 @@ class Journal:
     def append(self, batches: Sequence[Batch], limit: int | None = None, marks: dict[str, bytes] | None = None) -> int:
         """Sync the batches to disk and return the last one's number. Acknowledge only after this returns.
 
-        `marks` are a source's own notes, such as Kafka offsets, and commit with the batches. Raises UnavailableError,
-        with nothing stored, on a full disk or if the journal already holds `limit` bytes.
+        `marks` are a source's own notes, such as Kafka offsets, and commit with the batches; an empty one is deleted.
+        Raises UnavailableError, with nothing stored, on a full disk or if the journal already holds `limit` bytes.
         """
         bodies = [msgspec.msgpack.encode(batch) for batch in batches]
         with self.file.transaction() as connection:
@@ -78,6 +78,7 @@ class Journal:
                 connection.execute("insert into batches (size, total, body) values (?, ?, ?)", (len(body), total, body))
             if marks:
                 connection.executemany("insert or replace into marks values (?, ?)", marks.items())
+                connection.executemany("delete from marks where key = ?", [(key,) for key in marks if not marks[key]])
             return self.head()
 
     def head(self) -> int:

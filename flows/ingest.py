@@ -1,7 +1,9 @@
 """`python -m bytewax.run "flows.ingest:flow(data='DIR')"`: ingest on a data folder's subscriptions."""
 
 import os
+import resource
 import sys
+from contextlib import suppress
 
 from bytewax.dataflow import Dataflow
 
@@ -16,7 +18,16 @@ def folder_at(data: str | None) -> DataFolder:
     return DataFolder(data or os.environ.get("HEADRACE_DATA") or DEFAULT_FOLDER)
 
 
+def _tune_process() -> None:
+    # Connectors and writers give up the GIL at every system call, and wait this long behind mapping to get it back.
+    sys.setswitchinterval(0.0005)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports a limit that it then refuses.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def flow(data: str | None = None) -> Dataflow:
+    _tune_process()
     try:
         pipeline = Pipeline(folder_at(data), Intake)
     except HeadraceError as error:

@@ -1,5 +1,6 @@
 """One data folder's ingest: the state that the dataflow's steps share, from the journal to the databases."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from flows.mapping.schema import Schema
 from flows.mapping.work import Work
 from flows.reader import Reader
 from flows.window import Window
-from flows.writer import Share, Surroundings, Writer
+from flows.writer import CONNECTING, Share, Surroundings, Writer
 from storage.config.databases import LOCAL_STORE, DatabaseSpec
 from storage.config.store import Config, ConfigStore
 from storage.folder import DataFolder
@@ -23,6 +24,7 @@ from storage.status import IngestStatus, SourceStatus
 
 _POLL_SECONDS = 0.025
 _DRAIN_SECONDS = 15.0
+_LAST_WRITE_SECONDS = 120.0
 
 
 class Feed(Protocol):
@@ -34,17 +36,18 @@ class Feed(Protocol):
 
 
 class Pipeline:
-    def __init__(self, folder: DataFolder, make_feed: Callable[[Journal], Feed]) -> None:
+    def __init__(self, folder: DataFolder, make_feed: Callable[[ConfigStore, Journal], Feed]) -> None:
         self._lock = folder.lock("ingest")
         self.config = ConfigStore(folder)
         self.journal = Journal(folder)
         self._ledger = Ledger(folder, self.config)
         self.extractor = Extractor(self.config)
         self.schema = Schema(self._ledger, self.config)
-        self._feed = make_feed(self.journal)
+        self._feed = make_feed(self.config, self.journal)
         self._reader = Reader(self.journal)
         self._window = Window()
         self._writers: dict[str, Writer] = {}
+        self.on_end: Callable[[], None] = lambda: None
         self._revision = -1
         self._last_round = time.monotonic()
         self._in_flight = self._is_behind = self._flushed = False
@@ -55,9 +58,9 @@ class Pipeline:
         self._follow(self.config.read())
         self._keeper.start()
 
-    def stop(self) -> None:
+    def stop(self, seconds: float = _DRAIN_SECONDS) -> None:
         """Take no more messages, store what is in the journal, and end the dataflow. Safe in a signal handler."""
-        self._drain_until = self._drain_until or time.monotonic() + _DRAIN_SECONDS
+        self._drain_until = min(self._drain_until or math.inf, time.monotonic() + seconds)
 
     def next_items(self) -> list[Work]:
         """The source. It sleeps for a moment when there is nothing to do, which is safe while it is the only one."""
@@ -112,6 +115,10 @@ class Pipeline:
             stores=stores,
         )
 
+    def outages(self) -> dict[str, str]:
+        errors = {name: writer.status.error for name, writer in self._writers.items() if not writer.status.up}
+        return {name: error for name, error in errors.items() if error != CONNECTING}
+
     def _follow(self, config: Config) -> None:
         if config.revision == self._revision:
             return
@@ -138,6 +145,7 @@ class Pipeline:
         for writer in self._writers.values():
             writer.stop()
         for writer in self._writers.values():
-            writer.join(_DRAIN_SECONDS if writer.status.up else 0)
+            writer.join(_LAST_WRITE_SECONDS if writer.status.up else 0)
         self._keeper.stop()
         os.close(self._lock)
+        self.on_end()

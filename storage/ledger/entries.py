@@ -10,7 +10,7 @@ from storage.types import ColumnType
 Levels = tuple[str, ...]  # A topic's levels, as spelled there.
 
 
-class _Entry(Struct, frozen=True, array_like=True):
+class _Entry(Struct, frozen=True, array_like=True, tag_field="entry"):
     pass
 
 

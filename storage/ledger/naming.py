@@ -47,7 +47,7 @@ class Target(Struct, frozen=True, array_like=True, cache_hash=True):
         return table if level and Binding(table, self.shared) in level.bindings else None
 
 
-class _Request(Struct, frozen=True, array_like=True):
+class _Request(Struct, frozen=True, array_like=True, tag_field="request"):
     target: Target
 
 

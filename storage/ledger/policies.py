@@ -64,7 +64,7 @@ def table_policy(table: Table) -> Policy:
     return Policy("table", {**body, "id": policy_id("table", body), "date": table.date, "ledger": "global"})
 
 
-class Insert(Struct, frozen=True, array_like=True, tag="insert"):
+class Insert(Struct, frozen=True, array_like=True, tag_field="request", tag="insert"):
     type: str
     body: dict[str, Any]
 
@@ -101,7 +101,7 @@ def _check_uns(catalog: Catalog, body: dict[str, Any]) -> None:
         above = catalog.policies.get(above.body.get("parent", ""))
 
 
-class Delete(Struct, frozen=True, array_like=True, tag="delete"):
+class Delete(Struct, frozen=True, array_like=True, tag_field="request", tag="delete"):
     id: str
 
     def decide(self, draft: Draft) -> None:
@@ -119,7 +119,7 @@ class Delete(Struct, frozen=True, array_like=True, tag="delete"):
         draft.add(entries.PolicyDeleted(self.id))
 
 
-class Join(Struct, frozen=True, array_like=True, tag="join"):
+class Join(Struct, frozen=True, array_like=True, tag_field="request", tag="join"):
     """Register a node, or bring its name and address up to date."""
 
     id: str

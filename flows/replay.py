@@ -1,0 +1,165 @@
+"""`python -m bytewax.run "flows.replay:flow('capture.jsonl', data='DIR')"`: a capture through the real dataflow.
+
+It uses the folder's subscriptions for their mappings, and connects to no broker.
+"""
+
+import itertools
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bytewax.dataflow import Dataflow
+from bytewax.testing import run_main
+
+from connectors.captures import read_capture
+from connectors.journal import Batch, Journal, JournalFullError
+from flows.dataflow import build, drain_on_signals
+from flows.ingest import folder_at
+from flows.pipeline import Pipeline
+from storage.clock import SECOND
+from storage.config.databases import DEFAULT_DBMS
+from storage.config.rules import TopicRule
+from storage.config.sources import RestSource, Subscription
+from storage.config.store import Config, ConfigStore
+from storage.errors import HeadraceError, UnavailableError
+from storage.folder import DataFolder
+from storage.status import SourceStatus
+
+_AHEAD_BYTES = 32 << 20  # How far reading may run ahead of storing.
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    messages: int
+    rows: int
+    rejects: int
+    empty: int
+
+    def __str__(self) -> str:
+        return f"{self.messages} messages: {self.rows} rows, {self.rejects} rejects, {self.empty} empty"
+
+
+class _CaptureFeed(threading.Thread):
+    def __init__(self, journal: Journal, path: Path, pace: bool, progress: Callable[[int], None]) -> None:
+        super().__init__(name="capture", daemon=True)
+        self.error: Exception | None = None
+        self.pipeline: Pipeline
+        self._journal, self._path, self._pace, self._progress = journal, path, pace, progress
+        self._stopping = threading.Event()
+
+    def reconcile(self, config: Config) -> None:
+        self._mapping_version = config.mapping_version
+
+    def status(self) -> dict[str, SourceStatus]:
+        return {}
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join()
+
+    def run(self) -> None:
+        try:
+            batches = read_capture(self._path)
+            for batch, done in self._at_recorded_pace(batches) if self._pace else batches:
+                batch.mapping_version = self._mapping_version
+                self._append(batch)
+                self._progress(done)
+                if self._stopping.is_set():
+                    raise HeadraceError("stopped before the end of the capture")
+        except Exception as error:
+            self.error = error
+        self.pipeline.stop(seconds=math.inf)
+
+    def _append(self, batch: Batch) -> None:
+        while True:
+            try:
+                self._journal.append([batch], _AHEAD_BYTES)
+                return
+            except JournalFullError:
+                _check_stores(self.pipeline)
+                if self._stopping.wait(0.02):
+                    return
+
+    def _at_recorded_pace(self, batches: Iterator[tuple[Batch, int]]) -> Iterator[tuple[Batch, int]]:
+        offset = None
+        for batch, done in batches:
+            messages = zip(batch.topics, batch.payloads, batch.times, strict=True)
+            for _, run in itertools.groupby(messages, key=lambda message: message[2] // (SECOND // 50)):
+                topics, payloads, times = map(list, zip(*run, strict=True))
+                offset = time.monotonic() - times[0] / SECOND if offset is None else offset
+                self._stopping.wait(times[0] / SECOND + offset - time.monotonic())
+                yield Batch(batch.source, 0, topics, payloads, times), done
+
+
+def _check_stores(pipeline: Pipeline) -> None:
+    for name, error in pipeline.outages().items():
+        raise UnavailableError(f"database {name} is down, so rows wait in the journal until a node runs: {error}")
+
+
+def _start(
+    folder: DataFolder, path: Path, pace: bool, progress: Callable[[int], None]
+) -> tuple[Pipeline, _CaptureFeed]:
+    if path.is_file():  # A bad line must not leave half of the capture stored, to be stored again after the fix.
+        for _ in read_capture(path):
+            pass
+    with ConfigStore(folder).edit() as config:
+        if not config.last_subscription_id:  # No node has run here, so do as one with no script would.
+            everything = TopicRule("#", DEFAULT_DBMS, dynamic=True)
+            config.subscriptions.append(Subscription(1, RestSource(), [everything], from_startup=True))
+            config.last_subscription_id = 1
+    feeds: list[_CaptureFeed] = []
+
+    def make_feed(config: ConfigStore, journal: Journal) -> _CaptureFeed:
+        feeds.append(_CaptureFeed(journal, path, pace, progress))
+        return feeds[0]
+
+    pipeline = Pipeline(folder, make_feed)
+    feeds[0].pipeline = pipeline
+    feeds[0].start()
+    return pipeline, feeds[0]
+
+
+def _summary(pipeline: Pipeline, feed: _CaptureFeed) -> Summary:
+    if feed.error:
+        raise feed.error
+    _check_stores(pipeline)
+    counts = [count for by_filter in pipeline.extractor.counts.values() for count in by_filter.values()]
+    stores = pipeline.status().stores.values()
+    return Summary(
+        sum(count.messages for count in counts),
+        sum(store.rows for store in stores),
+        sum(count.rejects + count.rows for count in counts) - sum(store.rows for store in stores),
+        sum(count.empty for count in counts),
+    )
+
+
+def replay(
+    folder: DataFolder, path: str | Path, pace: bool = False, progress: Callable[[int], None] = lambda done: None
+) -> Summary:
+    """Returns when every message is stored. `progress` is told how many bytes of the file have been read."""
+    pipeline, feed = _start(folder, Path(path), pace, progress)
+    run_main(build("replay", pipeline))
+    return _summary(pipeline, feed)
+
+
+def flow(capture: str, data: str | None = None, pace: bool = False) -> Dataflow:
+    try:
+        pipeline, feed = _start(folder_at(data), Path(capture), pace, lambda done: None)
+    except HeadraceError as error:
+        sys.exit(f"headrace: {error}")
+
+    def report() -> None:
+        try:
+            print(_summary(pipeline, feed), flush=True)
+        except HeadraceError as error:
+            print(f"headrace: {error}", file=sys.stderr, flush=True)
+            os._exit(1)  # An exception raised inside Bytewax would come out as a traceback.
+
+    pipeline.on_end = report
+    drain_on_signals(pipeline)
+    return build("replay", pipeline)
