@@ -1,0 +1,1 @@
+"""Grafana's JSON datasource, with the payloads that AnyLog's dashboards use."""
