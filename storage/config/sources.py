@@ -51,10 +51,14 @@ class KafkaSource(Struct, frozen=True, tag="kafka"):
     sasl_mechanism: str = "PLAIN"
     tls: Tls | None = None
     path_from: str = "topic"  # `topic`, `key` or `header:<name>`
+    # With a path from the key or a header, filters match that path, and this says which Kafka topics to read.
+    kafka_topic: str | None = None
 
     @property
     def key(self) -> str:
-        return f"kafka://{self.servers}{'/' + self.group if self.group else ''}"
+        group = f"/{self.group}" if self.group else ""
+        bridge = f"?kafka_topic={self.kafka_topic}" if self.kafka_topic else ""
+        return f"kafka://{self.servers}{group}{bridge}"
 
 
 Source = RestSource | ListenerSource | MqttSource | KafkaSource

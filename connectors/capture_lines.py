@@ -1,0 +1,138 @@
+"""The lines of a capture: ours, and those that `mosquitto_sub` prints with `-v`, `-F %j` or `-F %J`."""
+
+import base64
+import json
+import math
+from datetime import UTC, datetime
+from itertools import repeat
+from operator import floordiv, sub
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from connectors.arrivals import Arrivals
+from storage import clock
+from storage.errors import HeadraceError
+
+_MICROSECOND = clock.to_datetime(1) - clock.EPOCH
+_LAST_TIME = clock.to_micros(datetime(9999, 1, 1, tzinfo=UTC))
+_JSON_STARTS = (b"{", b"[")
+_JSON_GOES_ON = (b" ", b"\t", b"{", b"}", b"[", b"]", b'"')
+
+
+class _PlainLine(Struct, forbid_unknown_fields=True, gc=False):
+    topic: str
+    payload: str
+    time: datetime
+
+
+_decode_plain = msgspec.json.Decoder(_PlainLine).decode_lines
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_time = msgspec.json.Decoder(str | int | float | None).decode
+
+
+def format_line(topic: str, payload: bytes, time: int) -> bytes:
+    try:
+        content = {"payload": payload.decode()}
+    except UnicodeDecodeError:
+        content = {"payload_base64": base64.b64encode(payload).decode()}
+    return msgspec.json.encode({"topic": topic, **content, "time": clock.to_iso(time)}) + b"\n"
+
+
+def add_plain_block(block: bytes, arrivals: Arrivals) -> bool:
+    """Take many lines at once if all are as `format_line` writes text. Otherwise take none, and return False."""
+    try:
+        lines = _decode_plain(block)
+        since_epoch = map(sub, [line.time for line in lines], repeat(clock.EPOCH))
+        times = list(map(floordiv, since_epoch, repeat(_MICROSECOND)))
+    except (msgspec.DecodeError, ValueError, TypeError, RecursionError):  # TypeError: a time with no zone.
+        return False
+    topics = [line.topic for line in lines]
+    if not lines or not all(topics) or min(times) < 0 or max(times) > _LAST_TIME:
+        return False
+    arrivals.topics += topics
+    arrivals.payloads += [line.payload.encode() for line in lines]
+    arrivals.times += times
+    return True
+
+
+def add_json_line(line: bytes, arrivals: Arrivals) -> None:
+    try:
+        fields = {name.strip().lower(): value for name, value in _decode_fields(line).items()}
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise HeadraceError(f"expected a JSON object with topic and payload: {error}") from None
+    topic, payload = _topic(fields), _payload(fields)
+    time = _time(fields.get("time", fields.get("tst", Raw(b"null"))))
+    arrivals.add(topic, payload)
+    if time is None:
+        arrivals.stamp()
+    else:
+        arrivals.times.append(time)
+
+
+def continues(line: bytes, payload: bytes) -> bool:
+    """Whether a `-v` line is more of the JSON that began on an earlier one."""
+    return line.startswith(_JSON_GOES_ON) and payload.startswith(_JSON_STARTS)
+
+
+def split_verbose_line(line: bytes) -> tuple[str, bytes]:
+    topic, space, payload = line.lstrip().partition(b" ")
+    if not space:
+        raise HeadraceError("expected a topic, a space and a payload, as mosquitto_sub -v prints, or a JSON object")
+    try:
+        return topic.decode(), b"" if payload == b"(null)" else payload
+    except UnicodeDecodeError:
+        raise HeadraceError("the topic is not UTF-8") from None
+
+
+def _topic(fields: dict[str, Raw]) -> str:
+    try:
+        if topic := msgspec.json.decode(fields["topic"], type=str):
+            return topic
+    except (KeyError, msgspec.DecodeError, ValueError):
+        pass
+    raise HeadraceError("expected a topic, as UTF-8 text that is not empty")
+
+
+def _payload(fields: dict[str, Raw]) -> bytes:
+    if (encoded := bytes(fields.get("payload_base64", b"null"))) != b"null":
+        try:
+            return msgspec.json.decode(encoded, type=bytes)
+        except (msgspec.DecodeError, ValueError):
+            raise HeadraceError("payload_base64 is not base64") from None
+    if "payload" not in fields:
+        raise HeadraceError("expected payload or payload_base64")
+    raw = bytes(fields["payload"])
+    if not raw.startswith(b'"'):  # The payload's own JSON, kept to the digit.
+        return b"" if raw == b"null" else raw
+    # mosquitto_sub copies bytes that are not UTF-8 into the string as they are.
+    text: str = json.loads(raw.decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
+
+
+def _time(raw: Raw) -> int | None:
+    try:
+        value: Any = _decode_time(raw)
+        if value is None:
+            return None
+        time = _from_iso(value) if isinstance(value, str) else _from_epoch(value)
+        if 0 <= time <= _LAST_TIME:
+            return time
+    except (msgspec.DecodeError, ValueError, OverflowError):
+        pass
+    raise HeadraceError(f"the time {bytes(raw)[:60].decode(errors='replace')!r} is neither ISO 8601 nor an epoch")
+
+
+def _from_iso(text: str) -> int:
+    # mosquitto_sub writes local time as 12:00:00Z+0100.
+    moment = datetime.fromisoformat(text.strip().upper().replace("Z+", "+").replace("Z-", "-"))
+    return clock.to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+def _from_epoch(number: float) -> int:
+    """Seconds, milliseconds, microseconds or nanoseconds, told apart by size."""
+    for below, micros in ((1e11, clock.SECOND), (1e14, 1000), (1e17, 1)):
+        if number < below:
+            return round(number * micros)
+    return math.floor(number) // 1000

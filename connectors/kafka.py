@@ -1,0 +1,225 @@
+"""Consumes Kafka topics in a consumer group. Offsets commit with the journal batch, and then to the group."""
+
+import logging
+import re
+from typing import Any, cast
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from connectors.arrivals import Arrivals
+from connectors.connector import Connector, Plan
+from connectors.kafka_topics import HEADER, pattern, to_path
+from connectors.memo import Memo
+from storage.config.sources import KafkaSource
+from storage.errors import UnavailableError
+
+log = logging.getLogger(__name__)
+
+_BATCH_RECORDS = 20_000
+_POLL_SECONDS = 0.05  # consume() waits this out unless the batch fills.
+_ASK_SECONDS = 2.0
+_HOLD_SECONDS = 1.0
+_INTERNAL_TOPICS = "^(__|_schemas$|_confluent)"
+
+_Partition = tuple[str, int]
+
+
+class KafkaConnector(Connector[KafkaSource]):
+    def run_session(self, source: KafkaSource) -> None:
+        try:
+            member = _Member(self, source)
+            try:
+                while self.wants(source):
+                    member.step()
+            finally:
+                member.close()
+        except KafkaException as error:
+            raise UnavailableError(f"Kafka: {error.args[0].str()}") from error
+
+
+class _Member:
+    """One membership of the group. librdkafka reconnects by itself, and calls back only inside our own calls."""
+
+    def __init__(self, connector: KafkaConnector, source: KafkaSource) -> None:
+        self._connector = connector
+        self._source = source
+        self._group = source.group or _default_group(source, connector.plan.config.identity.folder_id)
+        self._arrivals = Arrivals()
+        self._paths: Memo[str, str] = Memo(to_path)
+        self._keys: Memo[bytes, str] = Memo(lambda key: key.decode(errors="replace"))
+        self._patterns: list[str] = []
+        self._plan: Plan[KafkaSource] | None = None
+        self._next: dict[_Partition, int] = {}  # For each partition that is ours, the first offset not journalled.
+        self._marks_prefix = ""
+        self._reachable = False
+        self._joining = False
+        self._revoked = False
+        self._last_error = ""
+        self._consumer = Consumer(_settings(source, self._group) | {"error_cb": self._on_error, "logger": log})
+
+    def step(self) -> None:
+        probed = not self._reachable
+        if probed:
+            self._reach()
+        plan = self._connector.plan
+        if self._reachable and plan.filters:
+            if plan is not self._plan:
+                self._subscribe(plan)
+            if not self._joining:
+                self._connector.confirm(plan)
+        self._revoked = False
+        records = self._consumer.consume(_BATCH_RECORDS, _POLL_SECONDS)
+        if probed and not self._reachable:  # Only now, since consume() brings the errors that say why.
+            self._connector.report(f"cannot reach {self._source.servers}: {self._last_error}")
+        if any(map(Message.error, records)):
+            records = self._without_errors(records)
+        if records and self._revoked:  # Some may be another member's by now.
+            self._rewind()
+        elif records and not self._store(records):
+            self._rewind()  # Holding on to them without polling would get us expelled from the group.
+            self._connector.pause(_HOLD_SECONDS)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _reach(self) -> None:
+        try:
+            # Offsets mean nothing on another cluster, even at the same address.
+            cluster = self._consumer.list_topics(timeout=_ASK_SECONDS).cluster_id
+        except KafkaException as error:
+            self._last_error = self._last_error or error.args[0].str()
+        else:
+            prefix = f"kafka {cluster} {self._group} "
+            if self._marks_prefix not in ("", prefix):
+                raise UnavailableError(f"{self._source.servers} is now another cluster")
+            self._marks_prefix, self._reachable, self._last_error = prefix, True, ""
+
+    def _subscribe(self, plan: Plan[KafkaSource]) -> None:
+        filters = [to_path(self._source.kafka_topic)] if self._source.kafka_topic else plan.filters
+        patterns = sorted(map(pattern, filters))
+        if patterns != self._patterns:
+            if self._source.reset == "latest":  # Then a record counts only from when its partition is ours.
+                topics = self._consumer.list_topics(timeout=_ASK_SECONDS).topics
+                self._joining = any(re.match(wanted, topic) for wanted in patterns for topic in topics)
+            self._consumer.subscribe(patterns, self._on_assign, self._on_revoke, self._on_lost)
+        self._plan, self._patterns = plan, patterns
+
+    def _store(self, records: list[Message]) -> bool:
+        topics = cast(list[str], list(map(Message.topic, records)))
+        partitions = zip(topics, map(Message.partition, records), strict=True)
+        last = cast(dict[_Partition, Message], dict(zip(partitions, records, strict=True)))
+        offsets = {partition: cast(int, record.offset()) + 1 for partition, record in last.items()}
+        self._arrivals.clear()
+        self._arrivals.topics = self._paths_of(records, topics)
+        self._arrivals.payloads = [value or b"" for value in map(Message.value, records)]
+        self._arrivals.stamp()
+        if not self._connector.store(self._arrivals, self._marks(offsets)):
+            return False
+        self._next |= offsets
+        self._commit(offsets, wait=False)
+        return True
+
+    def _paths_of(self, records: list[Message], topics: list[str]) -> list[str]:
+        if self._source.path_from == "topic":
+            return list(map(self._paths.__getitem__, topics))
+        if self._source.path_from == "key":
+            keys: list[Any] = list(map(Message.key, records))
+        else:
+            name = self._source.path_from.removeprefix(HEADER)
+            keys = [dict(headers or ()).get(name) for headers in map(Message.headers, records)]
+        return [self._keys[key] if key else self._paths[topic] for key, topic in zip(keys, topics, strict=True)]
+
+    def _marks(self, offsets: dict[_Partition, int]) -> dict[str, bytes]:
+        return {self._mark(partition): b"%d" % offset for partition, offset in offsets.items()}
+
+    def _mark(self, partition: _Partition) -> str:
+        return f"{self._marks_prefix}{partition[0]} {partition[1]}"
+
+    def _commit(self, offsets: dict[_Partition, int], wait: bool) -> None:
+        """Tell the group, for the member that gets these partitions next. We ourselves go by the journal."""
+        if known := [position for position in _positions(offsets) if position.offset >= 0]:
+            try:
+                self._consumer.commit(offsets=known, asynchronous=not wait)  # type: ignore[call-overload]
+            except KafkaException as error:
+                log.warning("%s: the group refused our offsets: %s", self._source.key, error.args[0].str())
+
+    def _rewind(self) -> None:
+        self._consumer.assign(_positions(self._next))
+
+    def _without_errors(self, records: list[Message]) -> list[Message]:
+        for error in filter(None, map(Message.error, records)):
+            # A pattern that matches nothing yet is no fault, and librdkafka rejoins by itself after a long pause.
+            if error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._MAX_POLL_EXCEEDED):
+                raise KafkaException(error)
+        return [record for record in records if not record.error()]
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        marks = self._connector.journal.marks(self._marks_prefix)
+        starts, fresh = {}, {}
+        for committed in consumer.committed(partitions, timeout=5 * _ASK_SECONDS) if partitions else []:
+            if committed.error:
+                raise KafkaException(committed.error)
+            partition = committed.topic, committed.partition
+            # The journal is ahead after our own crash, and the group after another member had the partition.
+            offset = max(committed.offset, int(marks.get(self._mark(partition), -1)))
+            if offset < 0 and self._joining:
+                offset = fresh[partition] = consumer.get_watermark_offsets(committed, timeout=5 * _ASK_SECONDS)[1]
+            starts[partition] = OFFSET_BEGINNING if offset < 0 else offset
+        if fresh:
+            self._connector.journal.append([], marks=self._marks(fresh))
+        self._next, self._joining = starts, False
+        self._rewind()
+        self._commit(starts, wait=False)
+
+    def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._reachable:
+            self._commit(self._next, wait=True)
+        self._on_lost(consumer, partitions)
+
+    def _on_lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self._next, self._revoked = {}, True
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.fatal():
+            raise KafkaException(error)
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()
+        if error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION, KafkaError._SSL):
+            self._reachable = False
+
+
+def _default_group(source: KafkaSource, folder_id: str) -> str:
+    return "-".join(filter(None, ("headrace", folder_id, source.kafka_topic)))
+
+
+def _settings(source: KafkaSource, group: str) -> dict[str, Any]:
+    protocols = ("SASL_SSL", "SASL_PLAINTEXT") if source.user else ("SSL", "PLAINTEXT")
+    settings: dict[str, Any] = {
+        "bootstrap.servers": source.servers,
+        "group.id": group,
+        "client.id": "headrace",
+        "security.protocol": protocols[source.tls is None],
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "auto.offset.reset": "earliest",  # An offset that has expired must not skip what is left.
+        "topic.metadata.refresh.interval.ms": 2000,  # How soon a new topic is found.
+        "metadata.max.age.ms": 900_000,
+        "topic.blacklist": _INTERNAL_TOPICS,
+        "session.timeout.ms": 6000,  # How long a restarted node waits for its dead self to leave the group.
+        "heartbeat.interval.ms": 1000,
+        "reconnect.backoff.max.ms": 3000,
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 32 * 1024,
+        "log_level": 2,  # Errors reach the status instead, once.
+    }
+    if source.user:
+        settings["sasl.mechanism"] = source.sasl_mechanism.upper()
+        settings |= {"sasl.username": source.user, "sasl.password": source.password}
+    if tls := source.tls:
+        settings |= {"ssl.ca.location": tls.ca, "ssl.certificate.location": tls.cert, "ssl.key.location": tls.key}
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _positions(offsets: dict[_Partition, int]) -> list[TopicPartition]:
+    return [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]

@@ -1,0 +1,1 @@
+"""The built-in MQTT listener: devices publish straight to the node."""

@@ -1,0 +1,1 @@
+"""The MQTT wire format, and the client that subscribes at a broker."""
