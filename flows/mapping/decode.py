@@ -33,7 +33,7 @@ def split_message(payload: bytes, encoding: str) -> list[Element]:
     try:
         text = payload.decode(encoding).removeprefix("\ufeff").rstrip("\0" + _BLANKS).lstrip(_BLANKS)
     except UnicodeError as error:
-        raise HeadraceError(f"not {encoding} text ({error}): set encoding= on the topic if it is another") from None
+        raise HeadraceError(f"{error}: if this is text in another encoding, set encoding= on the topic") from None
     if not text:
         return []
     if text[0] not in "{[":
@@ -72,7 +72,13 @@ def _is_json_lines(lines: list[str]) -> bool:
 
 
 def _line_elements(lines: list[str]) -> list[Element]:
-    return [Element(kept.encode(errors="replace"), True) for line in lines if (kept := line.strip(_BLANKS))]
+    return [_line_element(kept) for line in lines if (kept := line.strip(_BLANKS))]
+
+
+def _line_element(line: str) -> Element:
+    if len(line) < 10 and re.fullmatch(_NOT_A_NUMBER, line):
+        line = '{"value": null}'  # A reading that failed, unlike `null`, which is no reading.
+    return Element(line.encode(errors="replace"), True)
 
 
 def _split_bare(text: str) -> list[Element]:

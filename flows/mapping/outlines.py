@@ -53,7 +53,8 @@ class _Sample:
             if isinstance(name, Getter):
                 outer, path, value = self._locate(name)
                 form = Form.NULL if value is None else Form.NAME
-                lanes.append(Lane(role, path, form, outer=outer, nullable=value is None, required=value is not None))
+                sent_as_null = value is None and (outer, path) in self.leaves
+                lanes.append(Lane(role, path, form, outer=outer, nullable=sent_as_null, required=value is not None))
         if plan.generic:
             for outer, path in self.leaves:
                 lanes.append(

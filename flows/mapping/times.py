@@ -12,7 +12,7 @@ ROW_TIME_RANKS = {key: rank for rank, key in enumerate(ROW_TIME_KEYS)}
 ISO_START = "[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:[0-9]{2}"
 ISO = re.compile(
     rf"{ISO_START}(?P<seconds>:[0-9]{{2}}(?:[.,](?P<fraction>[0-9]+))?)?"
-    r"(?P<zone>[Zz]| ?[-+][0-9]{{2}}(?::?[0-5][0-9])?)?"
+    r"(?P<zone>[Zz]| ?[-+][0-9]{2}(?::?[0-5][0-9])?)?"
 )
 
 YEAR = 366 * DAY
