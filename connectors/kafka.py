@@ -4,10 +4,11 @@ import logging
 import re
 from typing import Any, cast
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from connectors.arrivals import Arrivals
 from connectors.connector import Connector, Plan
+from connectors.kafka_offsets import Offsets, Partition, positions
 from connectors.kafka_topics import HEADER, pattern, to_path
 from connectors.memo import Memo
 from storage.config.sources import KafkaSource
@@ -21,7 +22,6 @@ _ASK_SECONDS = 2.0
 _HOLD_SECONDS = 1.0
 _INTERNAL_TOPICS = "^(__|_schemas$|_confluent)"
 
-_Partition = tuple[str, int]
 
 
 class KafkaConnector(Connector[KafkaSource]):
@@ -49,8 +49,7 @@ class _Member:
         self._keys: Memo[bytes, str] = Memo(lambda key: key.decode(errors="replace"))
         self._patterns: list[str] = []
         self._plan: Plan[KafkaSource] | None = None
-        self._next: dict[_Partition, int] = {}  # For each partition that is ours, the first offset not journalled.
-        self._marks_prefix = ""
+        self._next: dict[Partition, int] = {}  # For each partition that is ours, the first offset not journalled.
         self._reachable = False
         self._joining = False
         self._revoked = False
@@ -84,15 +83,15 @@ class _Member:
 
     def _reach(self) -> None:
         try:
-            # Offsets mean nothing on another cluster, even at the same address.
-            cluster = self._consumer.list_topics(timeout=_ASK_SECONDS).cluster_id
+            cluster = str(self._consumer.list_topics(timeout=_ASK_SECONDS).cluster_id)
         except KafkaException as error:
             self._last_error = self._last_error or error.args[0].str()
         else:
-            prefix = f"kafka {cluster} {self._group} "
-            if self._marks_prefix not in ("", prefix):
+            if self._plan is None:
+                self._offsets = Offsets(self._consumer, self._connector.journal, cluster, self._group)
+            elif cluster != self._offsets.cluster:
                 raise UnavailableError(f"{self._source.servers} is now another cluster")
-            self._marks_prefix, self._reachable, self._last_error = prefix, True, ""
+            self._reachable, self._last_error = True, ""
 
     def _subscribe(self, plan: Plan[KafkaSource]) -> None:
         filters = [to_path(self._source.kafka_topic)] if self._source.kafka_topic else plan.filters
@@ -107,16 +106,16 @@ class _Member:
     def _store(self, records: list[Message]) -> bool:
         topics = cast(list[str], list(map(Message.topic, records)))
         partitions = zip(topics, map(Message.partition, records), strict=True)
-        last = cast(dict[_Partition, Message], dict(zip(partitions, records, strict=True)))
+        last = cast(dict[Partition, Message], dict(zip(partitions, records, strict=True)))
         offsets = {partition: cast(int, record.offset()) + 1 for partition, record in last.items()}
         self._arrivals.clear()
         self._arrivals.topics = self._paths_of(records, topics)
         self._arrivals.payloads = [value or b"" for value in map(Message.value, records)]
         self._arrivals.stamp()
-        if not self._connector.store(self._arrivals, self._marks(offsets)):
+        if not self._connector.store(self._arrivals, self._offsets.marks(offsets)):
             return False
         self._next |= offsets
-        self._commit(offsets, wait=False)
+        self._offsets.commit(offsets, wait=False)
         return True
 
     def _paths_of(self, records: list[Message], topics: list[str]) -> list[str]:
@@ -129,22 +128,8 @@ class _Member:
             keys = [dict(headers or ()).get(name) for headers in map(Message.headers, records)]
         return [self._keys[key] if key else self._paths[topic] for key, topic in zip(keys, topics, strict=True)]
 
-    def _marks(self, offsets: dict[_Partition, int]) -> dict[str, bytes]:
-        return {self._mark(partition): b"%d" % offset for partition, offset in offsets.items()}
-
-    def _mark(self, partition: _Partition) -> str:
-        return f"{self._marks_prefix}{partition[0]} {partition[1]}"
-
-    def _commit(self, offsets: dict[_Partition, int], wait: bool) -> None:
-        """Tell the group, for the member that gets these partitions next. We ourselves go by the journal."""
-        if known := [position for position in _positions(offsets) if position.offset >= 0]:
-            try:
-                self._consumer.commit(offsets=known, asynchronous=not wait)  # type: ignore[call-overload]
-            except KafkaException as error:
-                log.warning("%s: the group refused our offsets: %s", self._source.key, error.args[0].str())
-
     def _rewind(self) -> None:
-        self._consumer.assign(_positions(self._next))
+        self._consumer.assign(positions(self._next))
 
     def _without_errors(self, records: list[Message]) -> list[Message]:
         for error in filter(None, map(Message.error, records)):
@@ -154,26 +139,15 @@ class _Member:
         return [record for record in records if not record.error()]
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        marks = self._connector.journal.marks(self._marks_prefix)
-        starts, fresh = {}, {}
-        for committed in consumer.committed(partitions, timeout=5 * _ASK_SECONDS) if partitions else []:
-            if committed.error:
-                raise KafkaException(committed.error)
-            partition = committed.topic, committed.partition
-            # The journal is ahead after our own crash, and the group after another member had the partition.
-            offset = max(committed.offset, int(marks.get(self._mark(partition), -1)))
-            if offset < 0 and self._joining:
-                offset = fresh[partition] = consumer.get_watermark_offsets(committed, timeout=5 * _ASK_SECONDS)[1]
-            starts[partition] = OFFSET_BEGINNING if offset < 0 else offset
-        if fresh:
-            self._connector.journal.append([], marks=self._marks(fresh))
-        self._next, self._joining = starts, False
+        assigned = [(partition.topic, partition.partition) for partition in partitions]
+        # The default group has no other member.
+        self._next = self._offsets.starts(assigned, shared=self._source.group is not None, at_end=self._joining)
+        self._joining = False
         self._rewind()
-        self._commit(starts, wait=False)
 
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        if self._reachable:
-            self._commit(self._next, wait=True)
+        if self._reachable and self._next:
+            self._offsets.commit(self._next, wait=True)
         self._on_lost(consumer, partitions)
 
     def _on_lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
@@ -219,7 +193,3 @@ def _settings(source: KafkaSource, group: str) -> dict[str, Any]:
     if tls := source.tls:
         settings |= {"ssl.ca.location": tls.ca, "ssl.certificate.location": tls.cert, "ssl.key.location": tls.key}
     return {name: value for name, value in settings.items() if value is not None}
-
-
-def _positions(offsets: dict[_Partition, int]) -> list[TopicPartition]:
-    return [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]
