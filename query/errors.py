@@ -1,7 +1,8 @@
 """Errors in a query, with their place in its text."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from storage.errors import HeadraceError
@@ -25,6 +26,16 @@ class SqlError(HeadraceError):
         line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
         place = f"position {self.position}: line {line}, column {column}"
         return SqlError(f"{self} (at {place})", self.position, self.unknown)
+
+
+@contextmanager
+def at(position: Callable[[], int | None]) -> Iterator[None]:
+    """Give a position to the errors that have none."""
+    try:
+        yield
+    except SqlError as error:
+        error.position = error.position or position()
+        raise
 
 
 def nearest(name: str, names: Iterable[str]) -> str:

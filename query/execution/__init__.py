@@ -1,0 +1,1 @@
+"""Runs plans with Polars, on operators and on the coordinator."""

@@ -1,0 +1,1 @@
+"""Result rows as bytes, in each format."""

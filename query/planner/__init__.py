@@ -1,0 +1,1 @@
+"""Small passes that turn a plan into what operators run and what the coordinator finishes."""
