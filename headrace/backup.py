@@ -77,7 +77,7 @@ def _filling(target: Path) -> Iterator[Path]:
             raise HeadraceError(f"{target} already exists and is not an empty folder")
         target.mkdir(parents=True, exist_ok=True)
         target.chmod(0o700)
-        # The draft is inside, since `target` can be a mount point. config.db is what makes a data folder, so it is last.
+        # The draft is inside, since `target` can be a mount point. config.db marks a data folder, so it is last.
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=target) as name:
             yield (draft := Path(name))
             for path in draft.rglob("*"):

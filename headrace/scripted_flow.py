@@ -11,13 +11,12 @@ from headrace.launch import Place, Setup, apply_setup, claim
 from headrace.node import Node
 from headrace.terminal import many_lines, start_logging
 from storage.errors import HeadraceError, UnavailableError
-from storage.folder import DEFAULT_FOLDER, DataFolder
 
 
 def scripted_flow(script: str | None, data: str | None) -> Dataflow:
     start_logging("ingest")
     try:
-        folder = DataFolder(data or os.environ.get("HEADRACE_DATA") or DEFAULT_FOLDER)
+        folder = ingest.folder_at(data)
         lock = claim(folder, "ingest")
         with closing(Node(folder)) as node:
             apply_setup(node, Setup(Path(script) if script else None), Place())

@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from headrace.cli import options, printing
 from headrace.client import Level
-from headrace.launch import Place, Setup, apply_defaults, apply_setup, claim
+from headrace.launch import Place, Setup, apply_setup, claim
 from headrace.node import Node
 from headrace.terminal import one_line, start_logging
 from storage.config.databases import LOCAL_STORE, DatabaseSpec
@@ -73,8 +73,6 @@ def replay(
             _copy_mappings(DataFolder(data), node)
         elif script:
             apply_setup(node, Setup(script), Place())
-        else:
-            apply_defaults(node)
         if dry_run:
             with node.config.edit() as config:
                 config.databases = {name: DatabaseSpec(name) for name in config.databases}
@@ -82,24 +80,25 @@ def replay(
         summary = _replay(folder, capture, pace)
         if dry_run:
             printing.show(_report(node))
-        print(summary + (" Nothing was stored." if dry_run else ""))
+        print(summary + (". Nothing was stored." if dry_run else ""))
 
 
 def _copy_mappings(folder: DataFolder, node: Node) -> None:
     real = ConfigStore(folder).read()
     with node.config.edit() as config:
-        config.databases, config.subscriptions, config.limits = real.databases, real.subscriptions, real.limits
+        config.databases, config.limits = real.databases, real.limits
+        config.subscriptions, config.last_subscription_id = real.subscriptions, real.last_subscription_id
 
 
 def _replay(folder: DataFolder, capture: Path, pace: bool) -> str:
-    from flows.replay import replay
     from rich.console import Console
     from rich.progress import Progress
 
+    from flows.replay import replay
+
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Replaying", total=capture.stat().st_size)
-        done = replay(folder, capture, pace, progress=lambda position: bar.update(task, completed=position))
-    return f"{done.messages} messages gave {done.rows} rows and {done.rejects} rejects; {done.empty} were empty."
+        return str(replay(folder, capture, pace, progress=lambda position: bar.update(task, completed=position)))
 
 
 def _report(node: Node) -> Iterator[str]:

@@ -51,7 +51,7 @@ class App:
             await self.data(scope, receive, send, headers, config)
             return
 
-        scope["state"]["access"], scope["app"] = access, self
+        scope["state"], scope["app"] = {"access": access}, self
         # A low message limit must not lock out the command that raises it, or other nodes.
         limit = max(config.limits.message_bytes, Limits().message_bytes)
         receive = limited(receive, headers, limit * 8 if path.startswith(_PEER_PREFIX) else limit)

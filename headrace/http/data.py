@@ -9,10 +9,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import unquote_to_bytes
 
+import msgspec
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from connectors.rest import RestIntake
+from flows.mapping.decode import parse, split_message
 from headrace.http.replies import text_response
 from headrace.http.requests import Headers, limited, read_body, text, too_large
 from headrace.http.threads import STREAMS
@@ -26,6 +28,7 @@ DATA_PREFIX = b"/data/"
 SMALL_BODY = 64 * 1024  # The server buffers this much for a connection in any case.
 _BODIES_AT_ONCE = 96 * MB
 
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
 _ACCEPTED = {"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"0")]}
 _END = {"type": "http.response.body"}
 
@@ -51,6 +54,8 @@ class DataPath:
             payload = await read_body(receive)
             if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
                 payload = await STREAMS.run(_decompress, payload, encoding, limit)
+            if source == PUT and not _is_json(payload):
+                await STREAMS.run(_refuse_unreadable, payload)
             await self.intake.accept(source, topic, payload)
         if source == PUT:
             await text_response(put_receipt(headers, payload))(scope, receive, send)
@@ -106,6 +111,28 @@ def _put_target(headers: Headers, config: Config) -> str:
     if (name := database_name(dbms)) not in config.databases:
         raise HeadraceError(f"database {name!r} is not connected: run `connect dbms {name} where type = sqlite` first")
     return f"{name}/{table_name(table)}"
+
+
+def _is_json(payload: bytes) -> bool:
+    try:
+        _skim(payload)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _refuse_unreadable(payload: bytes) -> None:
+    """AnyLog's clients expect an error from a PUT with no data in it. Bad parts of any other become rejects."""
+    errors = []
+    for element in split_message(payload, "utf-8"):
+        try:
+            parse(element.json)
+        except HeadraceError as error:
+            errors = errors or [error]
+        else:
+            return
+    if errors:
+        raise errors[0]
 
 
 def _decompress(body: bytes, encoding: bytes, limit: int) -> bytes:
