@@ -40,6 +40,8 @@ def serve(
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    # The journal's thread gives up the GIL at each system call, and waits this long behind the event loop for it.
+    sys.setswitchinterval(0.0005)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)
     scheduler = Scheduler(node)
     node.membership.start()

@@ -47,7 +47,7 @@ async def answer(node: Node, request: Request, headers: Headers) -> Response:
     return await COMMANDS.run(_run, node, request.state.access, request.method, fields, before)
 
 
-def failure(scope: Scope, error: Exception) -> Response:
+def failure(scope: Scope, error: BaseException) -> Response:
     status, message, headers = describe(error)
     code = error.code if isinstance(error, CommandError) else codes.SQL_FAILURE if isinstance(error, SqlError) else 0
     body = {

@@ -71,7 +71,7 @@ class App:
             await self.router(scope, receive, send)
 
 
-def failure(scope: Scope, error: Exception) -> Response:
+def failure(scope: Scope, error: BaseException) -> Response:
     """An error, in the form that the route's clients read."""
     if scope["path"] == "/":
         return anylog.failure(scope, error)

@@ -2,12 +2,12 @@
 
 import asyncio
 from http import HTTPStatus
-from typing import Any, ClassVar
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from headrace.http.app import App, failure
+from headrace.http.app import failure
+from headrace.http.direct import DirectPosts
 from storage.errors import UnavailableError
 
 HEAD_BYTES = 256 * 1024
@@ -15,9 +15,7 @@ _SLOWEST_BODY = 1024  # Bytes a second. A body that comes at least this fast can
 _REFUSED_SECONDS = 2
 
 
-class Connection(HttpToolsProtocol):
-    service: ClassVar[App]
-
+class Connection(DirectPosts):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._head_bytes = 0

@@ -45,7 +45,7 @@ def text_response(text: str, status: int = 200, headers: Mapping[str, str] | Non
     return Response(text.encode(errors="replace"), status, {**INERT, **(headers or {})}, "text/plain")
 
 
-def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
+def describe(error: BaseException) -> tuple[int, str, Mapping[str, str]]:
     """The status, text and headers that tell a client about an error."""
     match error:
         case HTTPException():
