@@ -18,8 +18,27 @@ class CommandError(HeadraceError):
         self.code = code
 
 
+class ParseError(CommandError):
+    """`line` is the line of the offending word, which in a `<...>` block need not be the first."""
+
+    def __init__(self, text: str, line: int, code: int = BAD_SYNTAX) -> None:
+        super().__init__(text, code)
+        self.line = line
+
+
 class AccessError(CommandError):
     """The caller's role, or the way the command arrived, does not allow it."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text, FORBIDDEN)
+
+
+def locate(error: HeadraceError, line: int, file: str = "") -> HeadraceError:
+    """Put the place in front of the error's text. Its class stays, because that decides the HTTP status."""
+    if isinstance(error, ParseError):
+        line = error.line
+    place = f"{file}, line {line}" if file else f"line {line}"
+    if isinstance(error, ParseError):
+        return CommandError(f"{place}: {error}", error.code)
+    error.args = (f"{place}: {error}",)
+    return error

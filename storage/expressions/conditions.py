@@ -19,13 +19,13 @@ _TOKEN = re.compile(
     rf"""\s*(?:(?P<path>{PATH})|(?P<quoted>"[^"]*"|'[^']*')|(?P<sign>[=!<>]=|[=<>()])"""
     r"""|(?P<word>(?!["'\[])(?:(?!!=)[^\s()=<>])+))"""
 )
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
+NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 _KEYWORDS = ("and", "or", "not", "then")
 
 
 def _number(value: object) -> Decimal | None:
     text = as_text(value)
-    return Decimal(text) if _NUMBER.fullmatch(text) else None
+    return Decimal(text) if NUMBER.fullmatch(text) else None
 
 
 def _equal(left: object, right: object) -> bool:
