@@ -32,7 +32,9 @@ class Postgres:
         if self._account:
             shutil.chown(self.folder, self._account)
         (self.folder / "password").write_text(PASSWORD)
-        self._run("initdb", "-D", "data", "-U", USER, "--pwfile=password", "-A", "md5", "-E", "UTF8", "--locale=C", "-N")
+        self._run(
+            "initdb", "-D", "data", "-U", USER, "--pwfile=password", "-A", "md5", "-E", "UTF8", "--locale=C", "-N"
+        )
         self.start()
 
     def url(self, database):

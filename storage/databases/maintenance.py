@@ -1,0 +1,106 @@
+"""Shares the writer's spare time among conversion, retention and segments."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from storage.config.databases import PartitionRule, RetentionRule
+from storage.databases.catalog import Catalog, TableRecord
+from storage.databases.connection import RefusedError
+from storage.databases.partitions import Partitions
+from storage.databases.retention import Retention
+from storage.databases.segment_builder import SegmentBuilder
+from storage.databases.segments import Segments
+from storage.databases.tables import Tables, scheme_for
+from storage.databases.window import Window
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 5.0
+LONGEST_REST = 1.0
+_SLICE_SECONDS = 0.1
+IDLE_SHARE = 200  # A sweep is followed by a pause this many times as long.
+
+
+class Maintenance:
+    def __init__(self, catalog: Catalog, tables: Tables, partitions: Partitions, segments: Segments) -> None:
+        self._catalog, self._tables, self._partitions = catalog, tables, partitions
+        self._retention = Retention(catalog, tables, partitions)
+        self._builder = SegmentBuilder(catalog, tables, segments)
+        self._to_convert: set[str] = set()
+        self._tried: set[str] = set()
+        self._expiring: Iterator[None] | None = None
+        self._building: Iterator[None] | None = None
+        self._should_stop: Callable[[], bool] = bool
+        self._next_sweep = 0.0
+        self._rest_until = 0.0
+
+    def apply_rules(self, partitions: dict[str, PartitionRule], retention: dict[str, RetentionRule]) -> list[str]:
+        self._tables.rules = partitions
+        # A pass that is under way starts again: nothing may be deleted by a rule that is gone.
+        self._retention.set_rules(retention, start_again=self._expiring is not None)
+        self._expiring, self._tried = None, set()
+        problems = self._convert(self._catalog.own_records()) if partitions else []
+        for _ in self._retention.steps():
+            pass
+        return problems
+
+    def note(self, window: Window, records: Mapping[int, TableRecord]) -> None:
+        """Hear of a commit."""
+        self._retention.note(window, records)
+        self._builder.note({record.name: window.counts[number] for number, record in records.items()})
+        if rules := self._tables.rules:
+            for record in records.values():
+                if (
+                    not record.scheme
+                    and record.name not in self._tried
+                    and scheme_for(rules, record.name, record.columns)
+                ):
+                    self._to_convert.add(record.name)
+
+    def rest(self, seconds_writing: float) -> None:
+        """Segments wait while the writer is busy for over a third of the time."""
+        self._rest_until = time.monotonic() + min(2 * seconds_writing, LONGEST_REST)
+
+    def run(self, should_stop: Callable[[], bool]) -> bool:
+        self._should_stop = should_stop
+        started = time.monotonic()
+
+        def must_pause() -> bool:
+            return should_stop() or time.monotonic() - started > _SLICE_SECONDS
+
+        try:
+            if self._to_convert:
+                self._convert(self._catalog.records(self._to_convert))
+            self._expiring = _advance(self._expiring or self._retention.steps(), must_pause)
+            if should_stop() or started < self._rest_until:
+                return self._expiring is not None
+            if started >= self._next_sweep:
+                self._sweep()
+            self._building = _advance(self._building or self._builder.steps(lambda: self._should_stop()), must_pause)
+        except RefusedError as refusal:
+            log.warning("maintenance of database %s failed: %s", self._catalog.connection.name, refusal)
+            self._expiring = self._building = None
+        return self._expiring is not None or self._building is not None
+
+    def _sweep(self) -> None:
+        started = time.monotonic()
+        self._next_sweep = started + SWEEP_SECONDS
+        self._builder.sweep()
+        self._partitions.repair()
+        self._next_sweep = started + max(SWEEP_SECONDS, IDLE_SHARE * (time.monotonic() - started))
+
+    def _convert(self, records: Mapping[str, TableRecord]) -> list[str]:
+        self._tried |= self._to_convert
+        self._to_convert = set()
+        problems = self._partitions.convert(records.values())
+        for problem in problems:
+            log.warning("%s", problem)
+        after = self._catalog.records(records)
+        self._builder.revisit([name for name, record in records.items() if after[name].scheme != record.scheme])
+        return problems
+
+
+def _advance(steps: Iterator[None], must_pause: Callable[[], bool]) -> Iterator[None] | None:
+    """Take at least one step. Gives what remains."""
+    return next((steps for _ in steps if must_pause()), None)

@@ -1,0 +1,132 @@
+"""Finds the relations behind tables, and answers what an index alone can answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import polars as pl
+
+from storage.databases.catalog import Catalog, TableRecord
+from storage.databases.connection import UNION_TERMS, RefusedError, in_groups
+from storage.databases.periods import UNDATED, Partition
+from storage.databases.relations import Relation, Selection, Span
+from storage.databases.tables import is_partition
+from storage.errors import UnavailableError
+from storage.names import quote
+from storage.types import ROW_TIME
+
+Result = TypeVar("Result")
+
+
+@dataclass(slots=True)
+class Located:
+    records: dict[str, TableRecord]
+    relations: list[Relation] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def locate(catalog: Catalog, tables: Sequence[str], selection: Selection) -> Located:
+    """The relations that can hold matching rows, by table and oldest first."""
+    located = Located({name: record for name, record in catalog.records(tables).items() if record.ours})
+    partitioned = [name for name, record in located.records.items() if record.scheme]
+    partitions = catalog.partitions(partitioned)
+    wanted: list[tuple[int, Partition]] = []
+    for place, table in enumerate(tables):
+        if (record := located.records.get(table)) and record.scheme:
+            low, high = selection.bounds.get(record.scheme.column, (None, None))
+            for part in partitions[table]:
+                outside = (low is not None and part.end <= low) or (high is not None and part.start > high)
+                if outside and part.start != UNDATED:
+                    located.skipped.append(part.name)
+                else:
+                    wanted.append((place, part))
+        elif record:
+            wanted.append((place, Partition(table, table, UNDATED, UNDATED)))
+    shapes = catalog.connection.describe([part.name for _, part in wanted]) if wanted else {}
+    intact = True
+    for place, part in wanted:
+        shape = shapes.get(part.name)
+        if shape is None or "row_id" not in shape.columns or (part.name != part.table and not is_partition(shape)):
+            intact = False
+        elif selection.can_match(shape):
+            located.relations.append(Relation(place, part, shape))
+    # A conversion between the statements above would hide rows.
+    if (partitioned or not intact) and was_repartitioned(catalog, located):
+        return locate(catalog, tables, selection)
+    return located
+
+
+def was_repartitioned(catalog: Catalog, located: Located) -> bool:
+    now = catalog.records(located.records)
+    return any(now[name].scheme != record.scheme for name, record in located.records.items())
+
+
+def still_there(catalog: Catalog, located: Located, spans: Sequence[Span], failure: Exception) -> list[Span]:
+    """After a failed read: the spans whose relations have not been dropped meanwhile."""
+    shapes = catalog.connection.describe({span.relation.name for span in spans})
+    remaining = [span for span in spans if span.relation.name in shapes]
+    if len(remaining) == len(spans):
+        raise failure
+    if was_repartitioned(catalog, located):
+        raise UnavailableError("a table was partitioned anew while the query ran: run it again")
+    return remaining
+
+
+def despite_drops(
+    catalog: Catalog, located: Located, spans: Sequence[Span], read: Callable[[Sequence[Span]], Result]
+) -> Result | None:
+    """Read the spans, less those whose relations are dropped first. None if that leaves none."""
+    while spans:
+        try:
+            return read(spans)
+        except (RefusedError, UnavailableError) as failure:
+            spans = still_there(catalog, located, spans, failure)
+    return None
+
+
+def edge(
+    catalog: Catalog, table: str, selection: Selection, order_by: str, descending: bool, limit: int
+) -> pl.DataFrame:
+    """NULL sorts as the greatest time, and `row_id` settles ties."""
+    located = locate(catalog, [table], selection)
+    keys = list(dict.fromkeys([order_by, "row_id"]))
+    direction = "desc" if descending else "asc"
+    order = f"row_id {direction}"
+    if order_by == ROW_TIME:
+        order = f"{quote(ROW_TIME)} {direction} nulls {'first' if descending else 'last'}, {order}"
+    spans = [Span(relation) for relation in located.relations]
+    scheme = located.records[table].scheme if spans else None
+    # Partitions on the sort column are taken in order, and only until there are enough rows.
+    in_order = scheme is not None and scheme.column == order_by
+    if in_order and descending:
+        spans.sort(key=lambda span: (span.relation.partition.start != UNDATED, -span.relation.partition.start))
+    rows, dated_rows = selection.empty(), 0
+
+    def read(group: Sequence[Span]) -> pl.DataFrame:
+        by_time = order_by == ROW_TIME or selection.is_narrow(group, 50 * limit + 1000)
+        sorted_by = order if order_by == ROW_TIME or not by_time else f"row_id + 0 {direction}"
+        selects = [
+            f"select * from ({selection.sql(s, by_time)} order by {sorted_by} limit {limit}) as t" for s in group
+        ]
+        return selection.read(selects)
+
+    for group in in_groups(spans, 1 if in_order else max(1, min(UNION_TERMS, 200_000 // max(limit, 1)))):
+        found = despite_drops(catalog, located, group, read)
+        if found is not None and found.height:
+            merged = rows.height or len(group) > 1
+            rows = pl.concat([rows, found])
+            if merged:
+                rows = rows.sort(keys, descending=descending, nulls_last=not descending).head(limit)
+            dated_rows += found.height if group[0].relation.partition.start != UNDATED else 0
+        if in_order and dated_rows >= limit:
+            break
+    return rows
+
+
+def count_rows(catalog: Catalog, name: str) -> int:
+    """Of a table, or of one partition."""
+    connection = catalog.connection
+    partition = catalog.partition_named(name)
+    relations = locate(catalog, [partition.table if partition else name], Selection(connection, {})).relations
+    counts = [f"select count(*) from {connection.ref(r.name)}" for r in relations if not partition or r.name == name]
+    return sum(count for (count,) in connection.numbers_from_each(counts))

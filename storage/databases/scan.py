@@ -1,0 +1,244 @@
+"""A scan: the segments and database rows that a query needs, each row once.
+
+Row ids are fixed and each piece covers its own range of them, so a scan needs no long transaction.
+"""
+
+import resource
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import BinaryIO
+
+import polars as pl
+
+from storage.databases.catalog import Catalog
+from storage.databases.connection import UNION_TERMS, RefusedError
+from storage.databases.periods import UNDATED
+from storage.databases.reader import despite_drops, locate, still_there
+from storage.databases.relations import Relation, Selection, Span
+from storage.databases.segments import HIGHEST_ID, LOWEST_ID, READ_DTYPES, Segment, Segments
+from storage.errors import UnavailableError
+from storage.rows import TABLE
+from storage.types import ROW_TIME, ColumnType
+
+_SMALL_CELLS = 500_000  # Spans that hold up to this many values between them are read in one statement.
+_SMALL_ROWS = 20_000  # A longer span is read in pages, whose size follows that of its rows.
+_INDEX_ADVANTAGE = 40  # A row costs about this many times more from the database than from a segment.
+
+
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    relation: Relation
+    segment: Segment
+
+
+@dataclass(frozen=True, slots=True)
+class _Live:
+    span: Span
+    by_time: bool = False
+
+
+class Scan:
+    def __init__(
+        self,
+        catalog: Catalog,
+        segments: Segments,
+        tables: Sequence[str],
+        selection: Selection,
+        output: Sequence[pl.Expr],
+    ) -> None:
+        self._catalog, self._segments, self._selection, self._output = catalog, segments, selection, output
+        self._located = locate(catalog, tables, selection)
+        self.read: list[str] = []
+        self.skipped = self._located.skipped
+        relations = self._located.relations
+        large = [r.name for r in relations if self._located.records[r.partition.table].last_row_id >= 1000]
+        listed = segments.listed(large) if large else {}
+        self._pieces = [
+            piece for relation in relations for piece in self._plan(relation, listed.get(relation.name, ()))
+        ]
+        self._measure()
+
+    def parts(self) -> Iterator[pl.LazyFrame]:
+        """At least one, each of bounded size."""
+        return self._finished(self._frames(segments_together=1))
+
+    def lazy(self) -> pl.LazyFrame:
+        """Rows that are in no segment are read now, and held in memory."""
+        _allow_many_open_files()
+        return pl.concat(list(self._finished(self._frames(segments_together=len(self._pieces)))))
+
+    def _finished(self, frames: Iterator[pl.LazyFrame]) -> Iterator[pl.LazyFrame]:
+        frame = None
+        for frame in frames:
+            yield frame.select(self._output)
+        if frame is None:
+            yield self._selection.empty().lazy().select(self._output)
+
+    def _plan(self, relation: Relation, listed: Sequence[Segment]) -> list[_Stored | _Live]:
+        selection, record = self._selection, self._located.records[relation.partition.table]
+        if relation.partition.start != UNDATED or not record.scheme:
+            self.read.append(relation.name)
+        pieces: list[_Stored | _Live] = []
+        first, skipped = LOWEST_ID, []
+        for segment in listed:
+            if segment.is_current(relation.shape) and self._has_columns(segment, relation):
+                if segment.first > first:
+                    pieces.append(_Live(Span(relation, first, segment.first - 1)))
+                if self._overlaps(segment):
+                    pieces.append(_Stored(relation, segment))
+                else:
+                    skipped.append(segment.file)
+                first = segment.last + 1
+        stored = [piece.segment for piece in pieces if isinstance(piece, _Stored)]
+        few = min(sum(segment.rows for segment in stored) // _INDEX_ADVANTAGE, _SMALL_ROWS)
+        if few > 1000 and self._cuts(stored) and selection.is_narrow([Span(relation)], few):
+            self.skipped += skipped + [segment.file for segment in stored]
+            return [_Live(Span(relation, most=few), by_time=True)]
+        self.read += [segment.file for segment in stored]
+        self.skipped += skipped
+        # One statement reads a short tail, so it needs no end. Partitions get theirs together, in `_measure`.
+        most = HIGHEST_ID if record.scheme else max(0, record.last_row_id - max(first - 1, 0))
+        return [*pieces, _Live(Span(relation, first, most=most))]
+
+    def _has_columns(self, segment: Segment, relation: Relation) -> bool:
+        needed = {**dict.fromkeys(self._selection.equals, ColumnType.TEXT), **self._selection.columns}
+        needed = {**dict.fromkeys(self._selection.bounds, ColumnType.TIME), **needed}
+        lacking = [name for name, type in needed.items() if segment.columns.get(name) is not type]
+        return not lacking or not set(lacking) & set(list(relation.shape.columns)[: segment.width])
+
+    def _overlaps(self, segment: Segment) -> bool:
+        for name, (low, high) in self._selection.bounds.items():
+            if low is not None or high is not None:
+                bounds = segment.bounds.get(name)
+                if bounds is None or (low is not None and bounds[1] < low) or (high is not None and bounds[0] > high):
+                    return False
+        return all(name in segment.columns for name in self._selection.equals)
+
+    def _cuts(self, segments: Sequence[Segment]) -> bool:
+        """Whether the time bounds leave out part of each segment, so that few rows may match."""
+        low, high = self._selection.bounds.get(ROW_TIME, (None, None))
+        return self._selection.by_time and all(
+            (low is not None and low > earliest) or (high is not None and high < latest)
+            for earliest, latest in (segment.bounds[ROW_TIME] for segment in segments)
+        )
+
+    def _measure(self) -> None:
+        """Give each long span an end, so that a scan does not chase ingest, and drop the empty ones."""
+        long = {at: p.span for at, p in enumerate(self._pieces) if isinstance(p, _Live) and p.span.most > _SMALL_ROWS}
+        everything = Selection(self._catalog.connection, {})
+
+        def measure(spans: Sequence[Span]) -> list[tuple[int, ...]]:
+            there = set(map(id, spans))
+            sources = {at: everything.source(span) for at, span in long.items() if id(span) in there}
+            selects = [
+                f"select {at}, (select min(row_id) {source}), (select max(row_id) {source})"
+                for at, source in sources.items()
+            ]
+            return self._catalog.connection.numbers_from_each(selects, 3)
+
+        extents = despite_drops(self._catalog, self._located, list(long.values()), measure) or []
+        measured = {
+            at: Span(long[at].relation, low, high, high - low + 1) for at, low, high in extents if low is not None
+        }
+        self._pieces = [
+            _Live(measured[at]) if at in long else piece
+            for at, piece in enumerate(self._pieces)
+            if at in measured or at not in long
+        ]
+
+    def _frames(self, segments_together: int) -> Iterator[pl.LazyFrame]:
+        room = _SMALL_CELLS // (len(self._selection.columns) + 2)
+        small: list[_Live] = []
+        stored: list[_Stored] = []
+        small_rows = 0
+        for piece in self._pieces:
+            is_small = isinstance(piece, _Live) and piece.span.most <= _SMALL_ROWS
+            rows = piece.span.most if isinstance(piece, _Live) else 0
+            if small and (not is_small or small_rows + rows > room or len(small) == UNION_TERMS):
+                yield from self._read_small(small)
+                small, small_rows = [], 0
+            if stored and not (
+                isinstance(piece, _Stored) and len(stored) < segments_together and _alike(stored[0], piece)
+            ):
+                yield from self._read_stored(stored)
+                stored = []
+            if isinstance(piece, _Stored):
+                stored.append(piece)
+            elif is_small:
+                small.append(piece)
+                small_rows += rows
+            else:
+                yield from self._read_long(piece.span)
+        yield from self._read_stored(stored)
+        yield from self._read_small(small)
+
+    def _read_small(self, pieces: Sequence[_Live]) -> Iterator[pl.LazyFrame]:
+        by_time = {id(piece.span) for piece in pieces if piece.by_time}
+
+        def read(spans: Sequence[Span]) -> pl.DataFrame:
+            # With no lower id to start from, the time index is never the longer way.
+            indexed = [id(s) in by_time or (self._selection.by_time and s.first == LOWEST_ID) for s in spans]
+            return self._selection.read([self._selection.sql(*each) for each in zip(spans, indexed, strict=True)])
+
+        rows = despite_drops(self._catalog, self._located, [piece.span for piece in pieces], read)
+        if rows is not None and rows.height:
+            in_order = len(pieces) == 1 and rows["row_id"].is_sorted()
+            yield (rows if in_order else rows.sort(TABLE, "row_id")).lazy()
+
+    def _read_long(self, span: Span) -> Iterator[pl.LazyFrame]:
+        selection = self._selection
+        try:
+            if selection.is_narrow([span], _SMALL_ROWS):
+                yield from self._read_small([_Live(span, by_time=True)])
+                return
+            if selection.by_time and selection.is_narrow([span], span.most // 4):
+                source = selection.source(span, by_time=True)
+                ((first, last),) = selection.connection.numbers(f"select min(row_id + 0), max(row_id + 0) {source}", 2)
+                if first is None:
+                    return
+                span = Span(span.relation, first, last)
+            yield from (page.lazy() for page in selection.pages(span) if page.height)
+        except (RefusedError, UnavailableError) as failure:
+            still_there(self._catalog, self._located, [span], failure)
+
+    def _read_stored(self, pieces: Sequence[_Stored]) -> Iterator[pl.LazyFrame]:
+        """The database stands in for a file that is missing or damaged."""
+        with ExitStack() as open_files:
+            files: list[BinaryIO] = []
+            for piece in pieces:
+                if file := self._segments.open(piece.segment):
+                    files.append(open_files.enter_context(file))
+                    continue
+                if files:
+                    yield self._scan_files(piece, files)
+                    files = []
+                segment = piece.segment
+                yield from self._read_long(Span(piece.relation, segment.first, segment.last, segment.rows))
+            if files:
+                yield self._scan_files(pieces[0], files)
+
+    def _scan_files(self, piece: _Stored, files: list[BinaryIO]) -> pl.LazyFrame:
+        selection, stored = self._selection, piece.segment.columns
+        frame = pl.scan_parquet(files, schema={name: READ_DTYPES[type] for name, type in stored.items()})  # type: ignore[arg-type]
+        for name, value in selection.equals.items():
+            frame = frame.filter(pl.col(name) == value)
+        absent: Mapping[str, ColumnType] = {
+            name: type for name, type in selection.columns.items() if name not in stored
+        }
+        nulls = [pl.lit(None, READ_DTYPES[type]).alias(name) for name, type in absent.items()]
+        return frame.with_columns(pl.lit(piece.relation.place, pl.Int64).alias(TABLE), *nulls)
+
+
+def _alike(one: _Stored, other: _Stored) -> bool:
+    same_columns = list(one.segment.columns.items()) == list(other.segment.columns.items())
+    return one.relation.place == other.relation.place and same_columns
+
+
+@cache
+def _allow_many_open_files() -> None:
+    """A LazyFrame keeps its segments open, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
