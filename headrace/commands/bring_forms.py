@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from headrace.commands.reply import Reply, json_reply, printable_lines, text_reply, text_table
+from headrace.commands.reply import Reply, json_reply, text_reply, text_table
 from headrace.commands.words import one_of
+from headrace.terminal import many_lines
 from storage.expressions.bring import Bring, parse_bring
 from storage.expressions.conditions import NUMBER
 from storage.expressions.errors import ExpressionError
@@ -91,7 +92,7 @@ def present(documents: Sequence[object], form: BringForm) -> Reply:
         reply = json_reply([{"count": len(documents)}]) if "json" in modifiers else text_reply(str(len(documents)))
     elif "ip_port" in modifiers and documents:
         addresses = dict.fromkeys(filter(None, map(_address, documents)))
-        reply = json_reply(list(addresses)) if "list" in modifiers else text_reply(printable_lines(",".join(addresses)))
+        reply = json_reply(list(addresses)) if "list" in modifiers else text_reply(many_lines(",".join(addresses)))
     else:
         reply = json_reply(sorted(documents, key=as_text) if "sort" in modifiers else documents)
     reply.found = reply.found and (bool(documents) or "count" in modifiers)
@@ -124,7 +125,7 @@ def _items(documents: Sequence[object], form: BringForm, items: Bring) -> Reply:
         return json_reply(results)
     if items.list_path is not None:
         results = [entry for result in results for entry in (result if isinstance(result, list) else [result])]
-    return text_reply(_plain((items.separator or "").join(map(as_text, results))))
+    return text_reply(many_lines((items.separator or "").join(map(as_text, results))))
 
 
 def searchable(document: object) -> object:
@@ -136,10 +137,6 @@ def searchable(document: object) -> object:
 def _entry(labels: list[str], values: list[object], fill: bool) -> Document:
     pairs = zip(labels, values, strict=True)
     return {label: "" if value is None else value for label, value in pairs if fill or value is not None}
-
-
-def _plain(text: str) -> str:
-    return "\t".join(map(printable_lines, text.split("\t")))
 
 
 def _body(document: object) -> Document:

@@ -7,12 +7,12 @@ from headrace.commands.arguments import read_arguments
 from headrace.commands.errors import BAD_SYNTAX, CommandError, ParseError, locate
 from headrace.commands.kinds import Kind
 from headrace.commands.lines import Line, read_script, split_lines
-from headrace.commands.reply import printable
 from headrace.commands.script import find_labels, find_script
 from headrace.commands.spec import Arguments
 from headrace.commands.statements import Assignment, Branch, Call, If, Statement, label_of, parse_statement
 from headrace.commands.variables import references
 from headrace.commands.words import Word, show
+from headrace.terminal import one_line
 from storage.config.databases import DEFAULT_DBMS
 from storage.errors import HeadraceError
 
@@ -39,7 +39,7 @@ def check_script(path: Path) -> list[str]:
                         paths.append(called)
             except HeadraceError as error:
                 problems.append(str(locate(error, line.number, each.name)))
-    return list(map(printable, problems))
+    return list(map(one_line, problems))
 
 
 def check_line(line: Line) -> None:

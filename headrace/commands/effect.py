@@ -21,14 +21,14 @@ def await_source(node: "Node", key: str | None = None) -> str:
     """Returns why the source takes no messages, or nothing once it does. The ingest process goes on trying."""
     revision = node.config.read().revision
     for status, waited in _statuses(node):
-        trouble = "connecting"
+        trouble = ""
         if status.config_revision >= revision:
             source = status.sources.get(key or "")
             if source is None or source.connected:
                 break
-            trouble = source.detail or trouble
-        if waited > (_CONNECT_SECONDS if trouble == "connecting" else _STALE_TROUBLE_SECONDS):
-            return trouble
+            trouble = source.detail
+        if waited > (_STALE_TROUBLE_SECONDS if trouble else _CONNECT_SECONDS):
+            return trouble or "it is still connecting"
     return ""
 
 

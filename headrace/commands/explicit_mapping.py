@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from headrace.commands.reply import printable
+from flows.mapping.conversions import TYPE_WORDS
 from headrace.commands.topic_blocks import block_text, option_texts
+from headrace.terminal import one_line
 from storage import names, topics
 from storage.config.rules import ColumnRule, TopicRule
 from storage.config.sources import KafkaSource, MqttSource, Source
@@ -15,15 +16,6 @@ from storage.expressions.bring import is_bring
 from storage.ledger.catalog import Catalog
 from storage.ledger.tables import EXTRA_KEY, NAMESPACE_KEY, PARENT, Key, Table
 from storage.types import ROW_TIME, ColumnType
-
-_TYPE_NAMES = {
-    ColumnType.NUMBER: "float",
-    ColumnType.BIGINT: "bigint",
-    ColumnType.TEXT: "str",
-    ColumnType.BOOL: "bool",
-    ColumnType.TIME: "timestamp",
-    None: "str",
-}
 
 
 @dataclass
@@ -82,7 +74,7 @@ def _command(source: Source, met: dict[str, _Topic]) -> str:
         rule = replace(each.rule, filter=topic, columns=tuple(columns.values()), time=None) if columns else each.rule
         blocks.append(block_text(rule, separator))
     head = f"<{name} where {' and '.join(option_texts(options))}"
-    return " and\n    ".join([head, *blocks]) + ">\n" + "".join(f"# {printable(note)}\n" for note in notes)
+    return " and\n    ".join([head, *blocks]) + ">\n" + "".join(f"# {one_line(note)}\n" for note in notes)
 
 
 def _connection(source: Source) -> tuple[str, dict[str, object]]:
@@ -111,7 +103,7 @@ def _columns(table: Table, rule: TopicRule, notes: list[str]) -> Iterator[Column
         elif column.key != NAMESPACE_KEY:
             if column.type is None:
                 notes.append(f"{table.name}: {column.name} has held only nulls, so its type is a guess.")
-            yield ColumnRule(column.name, _TYPE_NAMES[column.type], _bring(column.key))
+            yield ColumnRule(column.name, TYPE_WORDS[column.type or ColumnType.TEXT], _bring(column.key))
 
 
 def _bring(key: Key) -> str:

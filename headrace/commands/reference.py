@@ -14,9 +14,11 @@ from headrace.commands.words import Cursor
 _INTRODUCTION = """\
 # Commands
 
-Commands go in a start-up script (`headrace start plant.al`), in `headrace shell`, or in the `command` header of a request
-to `/`. `headrace check plant.al` finds a script's mistakes without running it. This page is generated: change the
-declarations in `headrace/commands/subjects/`, then run `python -m headrace.commands.reference > docs/commands.md`.
+Commands go in a start-up script (`headrace start plant.al`), in `headrace shell`, or in the `command` header of a
+request to `/`. `headrace check plant.al` finds a script's mistakes without running it.
+
+This page is generated. Change the declarations in `headrace/commands/subjects/`, then run
+`python -m headrace.commands.reference > docs/commands.md`.
 
 ## Grammar
 
@@ -24,20 +26,22 @@ declarations in `headrace/commands/subjects/`, then run `python -m headrace.comm
 |---|---|
 | One command a line; `<...>` | The brackets join lines. Keywords and option names take any letter case |
 | `# ...` | A comment, where `#` starts a word and does not follow `=`. `plant/#` is no comment |
-| `where a = b and c = d` | Options, in any order. Spaces around `=` are optional, and an unknown option is an error |
+| `where a = b and c = d` | Options, in any order. Spaces around `=` are optional. An unknown option is an error |
 | `"two words"` | One word, never a variable. `\\"` is a quote inside it. `'...'` keeps its quotes |
-| `!name`, `$NAME` | A variable; the environment. `.int`, `.float`, `.bool` and `.len` give a type, which matters in JSON |
+| `!name`, `$NAME` | A variable; the environment. `.int`, `.float`, `.bool` and `.len` give a type, as JSON needs |
 | `x = <command>` | Stores the command's output. A search that finds nothing stores nothing |
 | `x = a + !b`, `set x = word` | Joins text, or adds if a part is typed (`!n.int + 1`). `set` never runs a command |
-| `if <condition> then <command> [else <command>]` | `do <command>` lines continue a branch, and `else <command>` or `else if` lines start another |
-| `!x`, `not`, `and`, `or`, `(...)`, `==`, `!=`, `<`, `<=`, `>`, `>=`, `contains`, `startswith`, `endswith` | Conditions. `!x` alone holds if it is set |
+| `if <condition> then <command> [else <command>]` | [Conditions](namespace.md#conditions) are those of the ledger |
+| `do <command>` | Continues the `then` or `else` before it |
+| `else <command>`, `else if ...` | Runs if no condition before it held |
 | `:label:` | A place for `goto`, `call` and `on error` |
 
-A password may hold `!`, `#`, `$` and `=` as it is. Put it in double quotes if it holds a space or looks like a variable.
+A password may hold `!`, `#`, `$` and `=` as it is. Put it in double quotes if it holds a space or looks like a
+variable.
 
 These variables are always set: `!default_dbms`, `!ledger_conn`, `!node_name`, `!company_name`, `!ip`, `!external_ip`,
-`!anylog_server_port` and `!anylog_rest_port`. What an admin sets survives a restart. Other callers' variables last for one
-request.
+`!anylog_server_port` and `!anylog_rest_port`. What an admin sets survives a restart. Other callers' variables last for
+one request.
 
 ## Start-up scripts and other callers
 
@@ -47,13 +51,13 @@ request.
 | A stored variable that holds a secret | Usable; printed as `***` | Refused |
 | Length of a run | 100,000 steps | 100,000 steps and 60 seconds |
 | Removing what is not there | Succeeds, so that the script can run again | An error |
-| Subscriptions, tasks and the listener | Removed at the first clean start that no longer makes them | Stay until removed |
+| Subscriptions, tasks and the listener | Removed by the first start that no longer makes them | Stay until removed |
 
-A variable holds a secret if it was given as a `password`, or if its name has `password`, `pass`, `pw`, `secret` or `token`
-in it. A start in which any line failed removes nothing, even under `on error`.
+A start in which any line failed removes nothing, even under `on error`. A variable holds a secret if it was given as a
+`password`, or if its name has `password`, `pass`, `pw`, `secret` or `token` in it.
 
-Each command below states the access it needs. GET refuses one marked POST, with `err_code` 156. The other codes are 1
-(unknown command), 2 (bad syntax), 3 (refused), 10 (no such database), 16 (SQL) and 73 (no such table).
+Each command below states the access it needs. GET refuses one marked POST, with `err_code` 156. The other codes are
+1 (unknown command), 2 (bad syntax), 3 (refused), 10 (no such database), 16 (SQL) and 73 (no such table).
 """
 
 

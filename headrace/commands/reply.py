@@ -1,20 +1,18 @@
 """What a command answers, and the text tables that most answers are."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
 
+from headrace.terminal import one_line
 from storage import clock
 from storage.expressions.paths import as_text
 
 TEXT = "text/plain; charset=utf-8"
 JSON = "text/json; charset=utf-8"  # As AnyLog types it.
 
-# Control characters, line separators and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST = 120  # One long cell must not pad every row to its length.
 
 
@@ -43,29 +41,21 @@ def json_reply(value: object) -> Reply:
     return Reply(JSON, iter([msgspec.json.format(msgspec.json.encode(value), indent=0)]))
 
 
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
-
-
 def show_time(micros: int | None) -> str:
     return "" if micros is None else f"{clock.to_datetime(micros):%Y-%m-%d %H:%M:%S}"
 
 
 def text_table(titles: Sequence[str], rows: Iterable[Sequence[object]], heading: str = "") -> str:
     """AnyLog's layout: a row of titles, a rule, and cells that each end with `|`."""
-    titles = [printable(title) for title in titles]
-    cells = [[printable(as_text(value)) for value in row] for row in rows]
+    titles = [one_line(title) for title in titles]
+    cells = [[one_line(as_text(value)) for value in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST) for column in zip(titles, *cells, strict=True)]
 
     def line(row: Sequence[str], mark: str) -> str:
         return "".join(cell.ljust(width) + mark for cell, width in zip(row, widths, strict=True))
 
     lines = [line(titles, " "), line(["-" * width for width in widths], "|"), *(line(row, "|") for row in cells)]
-    return "\n".join(["", *([printable(heading)] if heading else []), *lines, ""])
+    return "\n".join(["", *([one_line(heading)] if heading else []), *lines, ""])
 
 
 def listing(format: str, titles: Sequence[str], rows: Iterable[Sequence[object]], heading: str = "") -> Reply:

@@ -4,10 +4,10 @@ import logging
 import threading
 import time
 
-from headrace.commands.reply import printable
 from headrace.commands.schedule_runs import Run, write_runs
 from headrace.commands.session import Session
 from headrace.node import Node
+from headrace.terminal import one_line
 from storage import clock
 from storage.config.schedules import Schedule
 from storage.errors import HeadraceError
@@ -54,7 +54,7 @@ class Scheduler:
             self._due[schedule.name] = schedule, max(due + interval, time.monotonic())
             last = self._runs.get(schedule.name, Run())
             if error and error != last.error:
-                log.warning("task %r failed: %s", schedule.name, printable(error))
+                log.warning("task %r failed: %s", schedule.name, one_line(error))
             self._runs[schedule.name] = Run(last.count + 1, clock.now(), error)
             self._runs = {name: run for name, run in self._runs.items() if name in self._due}
             write_runs(self._node.folder, self._runs)

@@ -14,12 +14,13 @@ from headrace.commands.arguments import read_arguments
 from headrace.commands.errors import UNKNOWN_COMMAND, WRONG_METHOD, AccessError, CommandError, ParseError, locate
 from headrace.commands.kinds import TEXT
 from headrace.commands.lines import read_script, single_line, split_lines
-from headrace.commands.reply import Reply, printable, printable_lines, text_reply
+from headrace.commands.reply import Reply, text_reply
 from headrace.commands.script import BudgetError, ExitScripts, Script
 from headrace.commands.spec import Arguments, Command
 from headrace.commands.statements import Assignment, Call
 from headrace.commands.variables import Variables, check_size
 from headrace.commands.words import Word
+from headrace.terminal import many_lines, one_line
 from storage.config.users import Access
 from storage.credentials import allows
 from storage.expressions.conditions import NUMBER, REFERENCE
@@ -178,7 +179,7 @@ class Session:
         if not text:
             return
         if self._output:
-            self._output(printable_lines(text))
+            self._output(many_lines(text))
             return
         self._printed_size += len(text)
         check_size(self._printed_size, "a script's output")
@@ -187,9 +188,9 @@ class Session:
     def note_failure(self, text: str) -> None:
         self.made.complete = False
         if self.trusted:
-            log.warning("%s", printable(text))
+            log.warning("%s", one_line(text))
         else:
-            self.emit(printable(text))
+            self.emit(one_line(text))
 
     def _refuse_get(self, what: str) -> None:
         if self._method and self._method.upper() == "GET":
@@ -218,6 +219,6 @@ class Session:
         try:
             yield
         finally:
-            # Anyone may use variables, but only an admin's outlive the session: others must not steer an admin's commands.
+            # Only an admin's variables outlive the session: others must not steer an admin's commands.
             if self.access == "admin":
                 self.variables.save()

@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
+from connectors.mqtt.cover import cover
 from storage.config.rules import TopicRule
 from storage.config.sources import KafkaSource, MqttSource, Source, Subscription, Tls
 from storage.config.store import Config
@@ -35,6 +36,18 @@ def subscribe(
         if each is not target:
             each.topics = [rule for rule in each.topics if rule.filter not in wanted]
     config.subscriptions = [each for each in config.subscriptions if each.topics]
+
+
+def check_shares(config: Config, key: str, made: Container[tuple[str, str]] | None = None) -> None:
+    """Refuse filters that one broker's session cannot hold together. A start-up's stale ones are about to go."""
+    filters = {
+        rule.filter: rule.qos
+        for each in config.subscriptions
+        if each.source.key == key and isinstance(each.source, MqttSource)
+        for rule in each.topics
+        if made is None or not each.from_startup or (key, rule.filter) in made
+    }
+    cover(filters)
 
 
 def _can_take(subscription: Subscription, wanted: Container[str], from_startup: bool) -> bool:

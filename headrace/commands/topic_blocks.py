@@ -11,7 +11,6 @@ from headrace.commands.words import quote, show
 from storage.config.databases import DEFAULT_DBMS
 from storage.config.rules import ColumnRule, TopicRule
 from storage.errors import HeadraceError
-from storage.topics import check_filter
 
 _COLUMN = (
     Option("type", EXPRESSION, "The column's type, or a `bring` that gives one", required=True),
@@ -54,7 +53,7 @@ def make_rules(
     blocks: list[Arguments | str],
     find_policy: Callable[[str], dict[str, Any]],
     default_dbms: Callable[[], str] = lambda: DEFAULT_DBMS,
-    separator: str = "/",
+    to_filter: Callable[[str], str] = str,
 ) -> list[TopicRule]:
     rules: dict[str, TopicRule] = {}
     for block in blocks:
@@ -65,12 +64,11 @@ def make_rules(
             settings["dbms"] = default_dbms()
         try:
             rule = TopicRule(
-                block["name"].replace(separator, "/"),
+                to_filter(block["name"]),
                 columns=tuple(_column(key, value) for key, value in block["column.*"] or ()),
                 policies=tuple(map(find_policy, block["policy"] or ())),
                 **settings,
             )
-            check_filter(rule.filter)
             check_rule(rule)
         except HeadraceError as error:
             raise CommandError(f"topic {show(block['name'])}: {error}", BAD_SYNTAX) from None
@@ -79,10 +77,11 @@ def make_rules(
     return list(rules.values())
 
 
-def check_topics(arguments: Arguments) -> None:
+def check_topics(arguments: Arguments, to_filter: Callable[[str], str] = str) -> None:
     """Offline, policies and variables are not known, so blocks that use them are passed over."""
     blocks = arguments["topic"] or ()
-    make_rules([each for each in blocks if isinstance(each, str) or not (each.partial or each["policy"])], lambda _: {})
+    known = [each for each in blocks if isinstance(each, str) or not (each.partial or each["policy"])]
+    make_rules(known, lambda _: {}, to_filter=to_filter)
 
 
 def _column(key: str, value: Arguments | str) -> ColumnRule:
@@ -107,7 +106,7 @@ def block_text(rule: TopicRule, separator: str = "/") -> str:
     lines = [" and ".join(option_texts({"name": rule.filter.replace("/", separator), **settings}))]
     lines += (f"policy = {quote(policy['id'])}" for policy in rule.policies)
     for column in rule.columns:
-        if column.optional and column.type in ("str", "int", "float", "timestamp", "bool"):
+        if column.optional and column.type.isalnum():
             lines.append(f"column.{column.name}.{column.type} = {quote(column.value)}")
         else:
             inner = {"type": column.type, "value": column.value, "optional": None if column.optional else False}

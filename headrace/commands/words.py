@@ -16,6 +16,7 @@ _NAME = re.compile(r"""[^\s=("]+""")
 _KEY = re.compile(r"([^\s=\"'(]+)\s*=")
 _QUOTED = re.compile(QUOTED)
 _BRACKETS = re.compile(rf"{QUOTED}|(?P<open>[({{\[])|(?P<close>[)}}\]])")
+_LOGIN = re.compile(r"(://[^\s:/]{0,200}:)\S{0,500}@")
 _SECRET = re.compile(rf"(?i)((?:passw(?:or)?d|pwd|secret|token)\w*\"?\s*[=:]\s*)(?:{QUOTED}|\S+)")
 
 
@@ -39,7 +40,7 @@ def unescape(text: str) -> str:
 
 
 def hide_secrets(command: str) -> str:
-    return _SECRET.sub(rf"\1{HIDDEN}", command)
+    return _LOGIN.sub(rf"\1{HIDDEN}@", _SECRET.sub(rf"\1{HIDDEN}", command))
 
 
 def one_of(choices: Iterable[str], found: str = "") -> str:

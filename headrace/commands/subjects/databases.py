@@ -3,18 +3,19 @@
 Every node starts with `mydb`, a SQLite file in its data folder.
 """
 
+import re
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from headrace.commands.effect import await_database
-from headrace.commands.errors import BAD_SYNTAX, CommandError
+from headrace.commands.errors import BAD_SYNTAX, AccessError, CommandError
 from headrace.commands.kinds import BOOLEAN, DBMS, HOST, PORT, SECRET, TEXT, choice
 from headrace.commands.lookups import connected, matching_tables
 from headrace.commands.reply import Reply, json_reply, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command, ignored
 from headrace.node import Node
-from storage.config.databases import DEFAULT_DBMS, DatabaseSpec, postgres_url
+from storage.config.databases import DEFAULT_DBMS, DatabaseSpec, check_url, postgres_url
 from storage.errors import UnavailableError
 from storage.status import IngestStatus
 
@@ -34,6 +35,7 @@ _SERVER_OPTIONS = ("ip", "port", "user", "password", "database", "sslmode")
     Option("password", SECRET, "Its password", may_be_empty=True),
     Option("database", TEXT, "Its name on the server, if that differs", aliases=("dbname",)),
     Option("sslmode", choice("disable", "prefer", "require", "verify-ca", "verify-full"), "As in libpq"),
+    Option("url", SECRET, "`postgresql://user:password@host:port/database`, in place of the options above"),
     Option("replace", BOOLEAN, "Move the name although rows are stored in the old place", default="false"),
     *ignored("memory", "autocommit"),
     positional=(_NAME,),
@@ -47,22 +49,11 @@ def connect_dbms(session: Session, arguments: Arguments) -> None:
     """
     if (name := arguments["name"]) in SYSTEM_DATABASES:
         return
-    if arguments["type"] == "sqlite":
-        if extra := next((option for option in _SERVER_OPTIONS if option in arguments), None):
-            raise CommandError(f"expected no {extra} with type = sqlite", BAD_SYNTAX)
-        url = None
-    else:
-        host, port, database = arguments["ip"] or "127.0.0.1", arguments["port"] or 5432, arguments["database"] or name
-        url = postgres_url(host, port, arguments["user"], arguments["password"], database)
-        url += f"?sslmode={arguments['sslmode']}" if arguments["sslmode"] else ""
-    connect(session.node, DatabaseSpec(name, url), arguments["replace"])
-
-
-def connect(node: Node, spec: DatabaseSpec, replace: bool = False) -> None:
+    node, spec = session.node, DatabaseSpec(name, _url(session, arguments))
     present = node.config.read().databases.get(spec.name)
-    if present and _place(present) != _place(spec) and not replace and _may_hold_rows(node, spec.name):
+    if present and _place(present) != _place(spec) and not arguments["replace"] and _may_hold_rows(node, spec.name):
         raise CommandError(
-            f"database {spec.name} has rows in {_storage(present)}, which queries would no longer see:"
+            f"database {spec.name} has rows in {present.location}, which queries would no longer see:"
             " connect the new place under another name, or run `connect dbms` with replace = true"
         )
     with node.config.edit() as config:
@@ -97,7 +88,7 @@ def get_databases(session: Session, arguments: Arguments) -> Reply:
         name: {
             "dbms_type": "psql" if spec.url else "sqlite",
             "ip_port": urlsplit(spec.url).netloc.rpartition("@")[2] if spec.url else "Local",
-            "storage": _storage(spec),
+            "storage": spec.location,
             "status": _state(name, status),
         }
         for name, spec in sorted(session.node.config.read().databases.items())
@@ -112,14 +103,34 @@ def get_databases(session: Session, arguments: Arguments) -> Reply:
     return text_reply(text_table(titles, rows, "Active DBMS Connections"))
 
 
-def _storage(spec: DatabaseSpec) -> str:
-    return spec.location if spec.url else "the data folder"
+def _url(session: Session, arguments: Arguments) -> str | None:
+    given = [option for option in _SERVER_OPTIONS if option in arguments]
+    url: str | None = arguments["url"]
+    if arguments["type"] == "sqlite":
+        if given or url:
+            raise CommandError(f"expected no {given[0] if given else 'url'} with type = sqlite", BAD_SYNTAX)
+        return None
+    if not url:
+        host, port, database = arguments["ip"] or "127.0.0.1", arguments["port"] or 5432, arguments["database"]
+        url = postgres_url(host, port, arguments["user"], arguments["password"], database or arguments["name"])
+        return f"{url}?sslmode={arguments['sslmode']}" if arguments["sslmode"] else url
+    if given:
+        raise CommandError(f"expected no {given[0]} with url", BAD_SYNTAX)
+    check_url(url)
+    # libpq takes the paths of files and sockets from a URL's host and parameters.
+    parts = urlsplit(url)
+    if not session.trusted and not re.fullmatch(
+        r"[\w.:-]+\?(sslmode=[a-z-]+)?", f"{parts.hostname or ''}?{parts.query}"
+    ):
+        raise AccessError("only a start-up script may give a url with no host name, or with more than sslmode after ?")
+    return url
 
 
 def _place(spec: DatabaseSpec) -> tuple[object, ...]:
     """What decides where the rows are, which a login does not."""
     parts = urlsplit(spec.url or "")
-    return parts.hostname, parts.port or 5432, parts.path
+    named = parse_qs(parts.query)
+    return bool(spec.url), parts.hostname, parts.port or 5432, parts.path, *map(named.get, ("host", "port", "dbname"))
 
 
 def _may_hold_rows(node: Node, name: str) -> bool:

@@ -7,11 +7,12 @@ from headrace.commands.bring_forms import LEDGER_MODIFIERS, parse_form, present
 from headrace.commands.errors import BAD_SYNTAX, CommandError
 from headrace.commands.kinds import DOCUMENT, REST, TEXT, Kind, the_rest
 from headrace.commands.lines import Line
-from headrace.commands.reply import Reply, json_reply, printable_lines, text_reply, text_table
+from headrace.commands.reply import Reply, json_reply, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.commands.variables import check_size, parse_json
 from headrace.commands.words import Cursor, Word, show
+from headrace.terminal import many_lines
 from storage.expressions.conditions import REFERENCE
 from storage.expressions.paths import PATH, parse_path
 
@@ -26,7 +27,7 @@ def print_words(session: Session, arguments: Arguments) -> Reply:
     while not cursor.done:
         texts.append(session.variables.shown(cursor.word(), TEXT))
         check_size(size := size + len(texts[-1]), "a reply")
-    return text_reply(printable_lines(" ".join(texts)))
+    return text_reply(many_lines(" ".join(texts)))
 
 
 @command("get dictionary", FORMAT)

@@ -7,9 +7,10 @@ from headrace.commands.bring_forms import present, related
 from headrace.commands.kinds import DOCUMENT, TEXT, Kind, the_rest
 from headrace.commands.lookups import refresh_ledger
 from headrace.commands.policy_search import parse_search, select
-from headrace.commands.reply import Reply, json_reply, printable, text_reply
+from headrace.commands.reply import Reply, json_reply, text_reply
 from headrace.commands.session import Session
 from headrace.commands.spec import Arguments, Option, command, ignored
+from headrace.terminal import one_line
 from storage.ledger import namespace
 from storage.ledger.catalog import Catalog
 from storage.ledger.policies import prepare
@@ -57,7 +58,7 @@ def blockchain_insert(session: Session, arguments: Arguments) -> None:
     example="blockchain prepare policy !site",
 )
 def blockchain_prepare(session: Session, arguments: Arguments) -> Reply | None:
-    """Check a policy, and give it the `id` and `date` that it will have in the ledger. A variable is updated in place."""
+    """Check a policy, and add the `id` and `date` that it will have in the ledger. A variable is updated."""
     policy = prepare(session.variables.document(arguments["policy"], public=True))
     ((type, body),) = policy.items()
     with session.node.ledger.view() as catalog:
@@ -94,9 +95,9 @@ def blockchain_delete(session: Session, arguments: Arguments) -> None:
     example="blockchain link plant/line1 under acme/leeds",
 )
 def blockchain_link(session: Session, arguments: Arguments) -> Reply:
-    """Hang a path, with the levels now below it, under another too, and print its new path. Missing parents are made."""
+    """Hang a path, with the levels now below it, under another too, and print its new path. Parents are made."""
     linked = namespace.link(session.node.ledger, arguments["path"], arguments["parent"], arguments["name"])
-    return text_reply(printable(linked))
+    return text_reply(one_line(linked))
 
 
 @command("run blockchain sync", *ignored("source", "time", "connection", "dest"), changes=True)

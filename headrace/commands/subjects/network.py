@@ -21,11 +21,12 @@ from headrace.commands.kinds import (
 )
 from headrace.commands.lines import QUOTED, Line
 from headrace.commands.lookups import ANY_DBMS, ANY_TABLE, matching_tables, refresh_ledger
-from headrace.commands.reply import JSON, Reply, json_reply, listing, printable_lines, text_reply
+from headrace.commands.reply import JSON, Reply, json_reply, listing, text_reply
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.commands.statements import Call, parse_statement
 from headrace.commands.words import Word, show
+from headrace.terminal import many_lines
 from storage.config.identity import Identity
 from storage.errors import HeadraceError, UnavailableError
 from storage.expressions.paths import as_text
@@ -234,7 +235,7 @@ def _forward(session: Session, addresses: list[str], typed: str) -> Reply:
         raise failures[0]
     if len(answers) > 1:
         return json_reply({address: _as_json(answer) for address, answer in answers.items()})
-    reply = text_reply(printable_lines(answer := str(answers[addresses[0]])))
+    reply = text_reply(many_lines(answer := str(answers[addresses[0]])))
     return reply if isinstance(_as_json(answer), str) else Reply(JSON, iter([answer.encode()]))
 
 

@@ -2,10 +2,11 @@
 
 from headrace.commands import reference
 from headrace.commands.kinds import REST
-from headrace.commands.reply import Reply, json_reply, listing, printable, text_reply, text_table
+from headrace.commands.reply import Reply, json_reply, listing, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.health import Health
+from headrace.terminal import one_line
 from storage.config.databases import LOCAL_STORE
 from storage.config.sources import LISTENER
 from storage.config.store import Config
@@ -27,7 +28,7 @@ def get_status(session: Session, arguments: Arguments) -> Reply:
     identity = session.node.config.read().identity
     name = f"{identity.name}@{identity.address}"
     if arguments["format"] == "table":
-        return text_reply(printable(f"{name} running"))
+        return text_reply(one_line(f"{name} running"))
     # EdgeLake has the first three keys, and AnyLog's Python client looks for the last.
     return json_reply({"assigned_name": name, "status": "running", "profiling": False, "Status": f"{name} running"})
 

@@ -5,7 +5,6 @@ Rows are deleted only by `drop partition` and `set retention`. A rule for a name
 
 import re
 from collections.abc import Sequence
-from typing import TypeVar
 
 from headrace.commands.effect import await_database
 from headrace.commands.errors import BAD_SYNTAX, CommandError
@@ -25,14 +24,11 @@ from headrace.commands.lookups import ANY_DBMS, ANY_TABLE, connected, named_tabl
 from headrace.commands.reply import Reply, json_reply, listing, show_time, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
-from storage.config.databases import PartitionRule, RetentionRule
+from storage.config.databases import PARTITION_UNITS, PartitionRule, RetentionRule, Rule
 from storage.ledger.tables import Table
 from storage.names import column_stem, fit
 from storage.types import ColumnType
 
-Rule = TypeVar("Rule", PartitionRule, RetentionRule)
-
-_UNITS = ("hour", "day", "week", "month", "year")
 _PLACE = (
     Option("dbms", DBMS, "The database", required=True),
     Option("table", TABLE_OR_ALL, "A table, or `*` for all", required=True),
@@ -40,8 +36,8 @@ _PLACE = (
 
 
 def _period(text: str) -> tuple[int, str]:
-    found = re.fullmatch(r"([1-9][0-9]{0,3})?\s*([a-z]+)", text.lower())
-    if not found or (unit := time_unit(found[2])) not in _UNITS:
+    found = re.fullmatch(r"([1-9][0-9]{0,2})?\s*([a-z]+)", text.lower())
+    if not found or (unit := time_unit(found[2])) not in PARTITION_UNITS:
         raise ValueError
     return int(found[1] or 1), unit
 

@@ -7,7 +7,7 @@ import base64
 import os
 from collections import deque
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import islice
 
 import msgspec
 
@@ -104,7 +104,9 @@ def replay_rejected(session: Session, arguments: Arguments) -> Reply:
                 if not (rejects := [reject for reject in page if reject.id <= last_id]):
                     break
                 config = node.config.read()
-                node.journal.append(list(_batches(store, rejects, config.mapping_version)), config.limits.journal_bytes)
+                node.journal.append(
+                    Batch.replaying(store, rejects, config.mapping_version), config.limits.journal_bytes
+                )
                 replayed += len(rejects)
         node.flush()
     finally:
@@ -161,18 +163,3 @@ def _json_chunks(rejects: Iterator[tuple[str, Reject]]) -> Iterator[bytes]:
             yield bytes(chunk)
             chunk.clear()
     yield bytes(chunk + b"]")
-
-
-def _batches(store: str, rejects: list[Reject], mapping_version: int) -> Iterator[Batch]:
-    for (source, policy), run in groupby(rejects, lambda reject: (reject.source, reject.policy)):
-        alike = list(run)
-        yield Batch(
-            source,
-            mapping_version,
-            topics=[reject.topic for reject in alike],
-            payloads=[reject.payload for reject in alike],
-            times=[reject.time for reject in alike],
-            replay_store=store,
-            replay_ids=[reject.id for reject in alike],
-            replay_policy=policy,
-        )

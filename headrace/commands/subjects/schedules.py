@@ -1,7 +1,7 @@
 """Schedules
 
-A task runs when it is added and when the node starts, and then at its interval. One added over HTTP cannot read files or
-the environment.
+A task runs when it is added and when the node starts, and then at its interval. One added over HTTP cannot read files
+or the environment.
 """
 
 import hashlib
@@ -44,7 +44,7 @@ def _check_task(arguments: Arguments) -> None:
     tail=Option("task", Kind("task <command>", take=_task, raw=True), required=True),
     access="admin",
     check=_check_task,
-    example='schedule time = 1 day and name = "Drop old" task drop partition where dbms = mydb and table = * and keep = 3',
+    example='schedule time = 1 day and name = "Drop old" task drop rejected where until = now() - 30 days',
 )
 def schedule(session: Session, arguments: Arguments) -> None:
     """Run the command after `task` again and again."""

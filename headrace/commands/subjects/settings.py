@@ -42,7 +42,7 @@ _LIMITS = (
     example="set buffer threshold where time = 1 second and rows = 50000",
 )
 def set_buffer_threshold(session: Session, arguments: Arguments) -> None:
-    """Say when buffered rows are written. One buffer serves all tables, and its rows are already safe in the journal."""
+    """Say when buffered rows are written. One buffer serves all tables. Its rows are already in the journal."""
     _require_any(arguments, "time, rows or volume")
     with session.node.config.edit() as config:
         buffer = config.buffer

@@ -10,10 +10,11 @@ from typing import Any
 from headrace.commands.errors import CommandError
 from headrace.commands.explicit_mapping import explicit_commands
 from headrace.commands.kinds import COUNT, TEXT
-from headrace.commands.reply import Reply, json_reply, printable, printable_lines, text_reply, text_table
+from headrace.commands.reply import Reply, json_reply, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.commands.words import show
+from headrace.terminal import many_lines, one_line
 from storage import clock, names, topics
 from storage.config.rules import TopicRule
 from storage.config.sources import REST, KafkaSource, MqttSource, Source, Subscription
@@ -62,7 +63,7 @@ def get_mapping(session: Session, arguments: Arguments) -> Reply:
         commands = explicit_commands(config, catalog, arguments["topic"])
     if not commands:
         raise CommandError(f"no subscription has stored a topic like {show(arguments['topic'])}: see `get msg client`")
-    return text_reply(printable_lines("\n".join(commands)))
+    return text_reply(many_lines("\n".join(commands)))
 
 
 def _broker(source: Source) -> str:
@@ -134,16 +135,16 @@ def _text(subscription: Subscription, report: dict[str, Any]) -> str:
     messages, errors = report["messages"], report["rejects"]
     counters = [f"{count:10}" for count in (messages, max(messages - errors, 0), errors)]
     widths = (10, 10, 10, 19, 19, 34)
-    rows = (_COUNTERS, ["-" * width for width in widths], [*counters, *times, printable(report["last_error"])])
+    rows = (_COUNTERS, ["-" * width for width in widths], [*counters, *times, one_line(report["last_error"])])
     body = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
     body += [
         "",
         f"Rows: {report['rows']}, rejects: {errors}, empty messages: {report['empty']},"
         f" retained repeats skipped: {report['skipped_retained']}",
-        *(f"Note: {printable(note)}" for note in report["notes"]),
+        *(f"Note: {one_line(note)}" for note in report["notes"]),
         text_table((*_TOPICS, "Policies"), _topic_rows(subscription, report), "Subscribed Topics:"),
     ]
-    lines = [f"{title:13} {printable(value)}" for title, value in head.items()]
+    lines = [f"{title:13} {one_line(value)}" for title, value in head.items()]
     return "\n".join(["", *lines, "", textwrap.indent("\n".join(body), " " * 5)])
 
 

@@ -5,15 +5,17 @@ is tried again, and `get msg client` shows why it is not connected.
 """
 
 import copy
-import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from connectors.kafka_topics import kafka_filter, to_path
 from headrace.commands.effect import await_source
 from headrace.commands.errors import BAD_SYNTAX, CommandError
 from headrace.commands.kinds import ADDRESSES, BOOLEAN, FILE, HOST, PORT, SECRET, TEXT, Kind, choice, join_address
 from headrace.commands.session import Session
 from headrace.commands.spec import Arguments, Option, command, ignored
-from headrace.commands.subscribing import subscribe
+from headrace.commands.subscribing import check_shares, subscribe
 from headrace.commands.topic_blocks import TOPIC, check_topics, make_rules
 from headrace.commands.words import show
 from storage.config.sources import (
@@ -47,9 +49,7 @@ _CLIENT_TLS = (
 
 def _path_source(text: str) -> str:
     where, colon, name = text.partition(":")
-    if not re.fullmatch("topic|key|header:.+", source := where.lower() + colon + name):
-        raise ValueError
-    return source
+    return where.lower() + colon + name
 
 
 @command(
@@ -69,7 +69,7 @@ def _path_source(text: str) -> str:
 )
 def run_msg_client(session: Session, arguments: Arguments) -> None:
     """Subscribe to topics of an MQTT broker, of the built-in listener, or of POSTs."""
-    _subscribe(session, _mqtt_source(session.node.config.read(), arguments), arguments, "/")
+    _subscribe(session, _mqtt_source(session.node.config.read(), arguments), arguments)
 
 
 @command(
@@ -94,23 +94,20 @@ def run_msg_client(session: Session, arguments: Arguments) -> None:
     TOPIC,
     *ignored("threads", "log", "master_node"),
     access="admin",
-    check=check_topics,
+    check=partial(check_topics, to_filter=to_path),
     example="run kafka consumer where ip = 127.0.0.1 and port = 9092 and topic = (name = plant.# and dynamic = true)",
 )
 def run_kafka_consumer(session: Session, arguments: Arguments) -> None:
     """Subscribe to Kafka topics. In their names, `.` separates the levels."""
     if bool(arguments["ip"]) == bool(arguments["servers"]):
         raise CommandError("expected one of the options ip and servers in `run kafka consumer`", BAD_SYNTAX)
-    by_topic = arguments["path_from"] == "topic"
-    if by_topic and arguments["kafka_topic"]:
-        raise CommandError("expected path_from = key or header:<name> with kafka_topic", BAD_SYNTAX)
     source = KafkaSource(
         servers=",".join(arguments["servers"] or [join_address(arguments["ip"], arguments["port"])]),
         sasl_mechanism=arguments["sasl_mechanism"].upper(),
         tls=_tls(arguments),
         **{name: arguments[name] for name in ("group", "reset", "user", "password", "path_from", "kafka_topic")},
     )
-    _subscribe(session, source, arguments, "." if by_topic else "/")
+    _subscribe(session, source, arguments, partial(kafka_filter, source))
 
 
 @command(
@@ -174,17 +171,19 @@ def exit_message_broker(session: Session, arguments: Arguments) -> None:
     await_source(session.node)
 
 
-def _subscribe(session: Session, source: Source, arguments: Arguments, separator: str) -> None:
+def _subscribe(session: Session, source: Source, arguments: Arguments, to_filter: Callable[[str], str] = str) -> None:
     _require_ingest(session.node.config.read())
     rules = make_rules(
         arguments["topic"],
         lambda id: _mapping_policy(session, id),
         lambda: str(session.variables.value("!default_dbms")),
-        separator,
+        to_filter,
     )
+    made = session.made.filters if session.trusted else None
     with session.node.config.edit() as config:
-        subscribe(config, source, rules, session.made.filters if session.trusted else None)
-    session.made.filters.update((source.key, rule.filter) for rule in rules)
+        subscribe(config, source, rules, made)
+        session.made.filters.update((source.key, rule.filter) for rule in rules)
+        check_shares(config, source.key, made)
     # POSTs read the configuration themselves, and a `local` subscription may come before its listener.
     if source.key != REST and (source.key != LISTENER or config.listener):
         await_source(session.node, source.key)

@@ -1,6 +1,6 @@
 """Users and tokens
 
-`read` may query and inspect, `write` may also send data, and `admin` may do everything. Only hashes of secrets are kept.
+`read` may query and inspect, `write` may also send data, and `admin` may do everything. Secrets are kept hashed.
 """
 
 from headrace.commands.errors import CommandError
