@@ -24,7 +24,13 @@ _JSON_GOES_ON = (b" ", b"\t", b"{", b"}", b"[", b"]", b'"')
 class _PlainLine(Struct, forbid_unknown_fields=True, gc=False):
     topic: str
     payload: str
-    time: datetime
+    time: datetime | None = None
+    # These are mosquitto_sub's.
+    tst: str = ""
+    qos: int = 0
+    retain: int = 0
+    payloadlen: int = 0
+    mid: int = 0
 
 
 _decode_plain = msgspec.json.Decoder(_PlainLine).decode_lines
@@ -41,11 +47,11 @@ def format_line(topic: str, payload: bytes, time: int) -> bytes:
 
 
 def add_plain_block(block: bytes, arrivals: Arrivals) -> bool:
-    """Take many lines at once if all are as `format_line` writes text. Otherwise take none, and return False."""
+    """Take all the lines at once if each has text and a time with a zone. Otherwise take none, and return False."""
     try:
         lines = _decode_plain(block)
-        since_epoch = map(sub, [line.time for line in lines], repeat(clock.EPOCH))
-        times = list(map(floordiv, since_epoch, repeat(_MICROSECOND)))
+        moments = [line.time or datetime.fromisoformat(line.tst.replace("Z", "")) for line in lines]
+        times = list(map(floordiv, map(sub, moments, repeat(clock.EPOCH)), repeat(_MICROSECOND)))
     except (msgspec.DecodeError, ValueError, TypeError, RecursionError):  # TypeError: a time with no zone.
         return False
     topics = [line.topic for line in lines]
