@@ -156,7 +156,9 @@ def _mapped_value(column: MappedColumn, type: ColumnType | None, value: Any, pla
     try:
         return convert(value, type, plan.zone, arrival)
     except ValueError:
-        raise HeadraceError(f"column {column.name}: {json_text(value)[:80]} is not a {TYPE_WORDS[type]}") from None
+        raise HeadraceError(
+            f"column {column.name}: {json_text(value)[:80]} cannot be stored as {TYPE_WORDS[type]}"
+        ) from None
 
 
 def star_leaves(plan: Plan, reading: dict[str, Any]) -> Iterator[tuple[Key, Key, Any]]:

@@ -52,9 +52,9 @@ class _Sample:
         for role, name in ((Role.TABLE, plan.table), (Role.DBMS, plan.dbms)):
             if isinstance(name, Getter):
                 outer, path, value = self._locate(name)
-                form = Form.NULL if value is None else Form.NAME
-                sent_as_null = value is None and (outer, path) in self.leaves
-                lanes.append(Lane(role, path, form, outer=outer, nullable=sent_as_null, required=value is not None))
+                if (outer, path) in self.leaves:
+                    form = Form.NULL if value is None else Form.NAME
+                    lanes.append(Lane(role, path, form, outer=outer, required=value is not None))
         if plan.generic:
             for outer, path in self.leaves:
                 lanes.append(

@@ -1,0 +1,1 @@
+"""`make bench`: Headrace and its baselines, in one run on one machine."""

@@ -1,0 +1,125 @@
+"""Ingest against InfluxDB, bare ADBC and bare paho."""
+
+from datetime import datetime
+from functools import partial
+
+import adbc_driver_postgresql.dbapi
+import adbc_driver_sqlite.dbapi
+import msgspec
+
+from benchmarks import data
+from benchmarks.baselines import Influx, bare_adbc_rate, bare_paho_rate
+from benchmarks.bench import Bench, ingest_rate, report_rate, stored, timed
+from benchmarks.load import posts, publishes, send_http, send_mqtt
+from storage import clock
+from storage.folder import DataFolder
+from storage.status import read_status
+from tests.support.kafka import Kafka
+from tests.support.mosquitto import Mosquitto
+from tests.support.node import RunningNode, headrace
+from tests.support.postgres import Postgres
+from tests.support.tools import free_port, wait_for
+
+TABLES, TOPICS = 100, 1000
+MAPPINGS = {"generic": "", "explicit": data.EXPLICIT}
+
+
+def post_rate(
+    bench: Bench, requests: list[bytes], rows: int, *flags: object, script: str | None = None, connections: int = 4
+) -> float:
+    with bench.node(*flags, script=script) as node:
+        return ingest_rate(node, partial(send_http, node.port, requests, connections), rows)
+
+
+def large_posts(bench: Bench) -> None:
+    frame = data.readings(rows := bench.rows(3_000_000))
+    with Influx(bench.path("influx")) as influx:
+        theirs = influx.ingest_rate(data.line_protocol(frame, TABLES), rows)
+    bare = bare_adbc_rate(
+        adbc_driver_sqlite.dbapi.connect(str(bench.path("bare")), autocommit=True), frame, TABLES, False
+    )
+    requests = posts(data.json_arrays(frame), TABLES)
+    for name, options in MAPPINGS.items():
+        ours = post_rate(bench, requests, rows, script=data.subscription(options))
+        report_rate(f"1,000-row POSTs, 100 tables, SQLite, {name}", ours, "InfluxDB", theirs)
+        report_rate("The same", ours, "bare ADBC", bare)
+
+
+def large_posts_on_postgres(bench: Bench) -> None:
+    frame = data.readings(rows := bench.rows(3_000_000))
+    requests = posts(data.json_arrays(frame), TABLES)
+    with Postgres(durable=True) as server:
+        bare = bare_adbc_rate(
+            adbc_driver_postgresql.dbapi.connect(server.url("postgres"), autocommit=True), frame, TABLES, True
+        )
+    for name, options in MAPPINGS.items():
+        with Postgres(durable=True) as server:
+            ours = post_rate(
+                bench, requests, rows, "--db", server.new_database_url(), script=data.subscription(options)
+            )
+        report_rate(f"1,000-row POSTs, 100 tables, PostgreSQL, {name}", ours, "bare ADBC", bare)
+
+
+def single_row_posts(bench: Bench) -> None:
+    frame = data.readings(rows := bench.rows(100_000))
+    with Influx(bench.path("influx")) as influx:
+        theirs = influx.ingest_rate(data.line_protocol(frame, TABLES, per_post=1), rows, connections=16)
+    ours = post_rate(bench, posts(data.json_objects(frame), TABLES), rows, connections=16)
+    report_rate("Single-row POSTs, 16 connections", ours, "InfluxDB", theirs)
+
+
+def streams(bench: Bench) -> None:
+    payloads = data.json_objects(data.readings(rows := bench.rows(1_000_000)))
+    chunks = publishes(payloads, TOPICS)
+    settings = ["max_inflight_messages 0", f"max_queued_messages {rows}", "persistence false"]
+    with Mosquitto(bench.path("mosquitto"), settings=settings) as broker:
+        publish = partial(send_mqtt, broker.port, chunks)
+        paho = bare_paho_rate(broker.port, publish, rows)
+        with bench.node("--mqtt", f"mqtt://127.0.0.1:{broker.port}/bench/#") as node:
+            wait_for(lambda: all(source.connected for source in read_status(DataFolder(node.folder)).sources.values()))
+            ours = ingest_rate(node, lambda: (publish(), _await_received(node, rows)), rows)
+    report_rate("QoS 1 through Mosquitto, 1,000 topics", ours, "bare paho", paho)
+    with bench.node("--listen-mqtt", port := free_port()) as node:
+        report_rate(
+            "QoS 1 into the listener", ingest_rate(node, partial(send_mqtt, port, chunks), rows), "bare paho", paho
+        )
+    report_rate("Kafka (a backlog in the mock cluster)", _kafka_rate(bench, payloads), "bare paho", paho)
+    report_rate("`headrace replay`, with its start-up", _replay_rate(bench, payloads), "bare paho", paho)
+
+
+def _received(node: RunningNode) -> int:
+    return sum(source.received for source in read_status(DataFolder(node.folder)).sources.values())
+
+
+def _await_received(node: RunningNode, count: int) -> None:
+    wait_for(lambda: _received(node) >= count, 600)
+
+
+def _kafka_rate(bench: Bench, payloads: list[bytes]) -> float:
+    """Joining a group takes the mock seconds, so the clock starts at the first record's arrival."""
+    with Kafka() as cluster:
+        for number in range(topics := 100):
+            cluster.publish(f"bench.t{number}", payloads[number::topics])
+        with bench.node("--kafka", f"kafka://{cluster.servers}/bench.#") as node:
+            _await_received(node, len(payloads))
+            node.flush()
+            ended = clock.now()
+            assert stored(node) == len(payloads)
+            ((first,),) = map(dict.values, node.sql('select min(insert_timestamp) from "bench/#"'))
+            return len(payloads) * clock.SECOND / (ended - clock.to_micros(datetime.fromisoformat(first)))
+
+
+def _replay_rate(bench: Bench, payloads: list[bytes]) -> float:
+    capture, folder, when = bench.path("capture"), bench.path("replayed"), clock.to_iso(clock.now())
+    lines = (
+        {"topic": f"bench/t{n % TOPICS}", "payload": payload.decode(), "time": when}
+        for n, payload in enumerate(payloads)
+    )
+    capture.write_bytes(msgspec.json.Encoder().encode_lines(lines))
+    seconds = timed(lambda: headrace("replay", capture, "--data", folder, check=True))
+    node = RunningNode(folder).start()
+    try:
+        assert stored(node) == len(payloads)
+    finally:
+        node.kill()
+    return len(payloads) / seconds

@@ -1,0 +1,205 @@
+"""Less usual work, each at its usual size and at ten times that, against the flat case."""
+
+import json
+import random
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from benchmarks import data
+from benchmarks.bench import (
+    Bench,
+    ingest_rate,
+    milliseconds,
+    per_second,
+    processes,
+    query_time,
+    report,
+    report_rate,
+    report_time,
+    settle,
+    stored,
+    timed,
+    typical,
+)
+from benchmarks.ingest import TABLES, post_rate
+from benchmarks.load import Http, posts, publishes, request, send_http, send_mqtt
+from benchmarks.queries import BY_TAG, OURS, fill
+from tests.support.node import AGENT
+from tests.support.tools import free_port, wait_for
+
+POLICY = {
+    "id": "p",
+    "schema": {
+        "timestamp": {"type": "timestamp", "default": "now()"},
+        "tag": {"type": "str", "bring": "[tags][tag]"},
+        "*": {"type": "*", "bring": ["fields"]},
+    },
+}
+FIELDS = ("temperature", "pressure", "cycles")
+
+
+def _arrays(frame: pl.DataFrame) -> list[bytes]:
+    return posts(data.json_arrays(frame), TABLES)
+
+
+def _nested(frame: pl.DataFrame) -> list[bytes]:
+    return _arrays(frame.select("timestamp", tags=pl.struct("tag"), fields=pl.struct(*FIELDS)))
+
+
+def _varying(frame: pl.DataFrame) -> list[bytes]:
+    rng, names = random.Random(1), [f"k{number}" for number in range(20)]
+    rows = data.with_text_times(frame).iter_rows()
+    return _dumped(
+        [{"timestamp": row[0], "tag": row[1], **dict(zip(rng.sample(names, 3), row[2:], strict=True))} for row in rows]
+    )
+
+
+def _dumped(rows: list[object]) -> list[bytes]:
+    return posts(
+        (json.dumps(rows[at : at + data.PER_POST]).encode() for at in range(0, len(rows), data.PER_POST)), TABLES
+    )
+
+
+def _with_bad_rows(frame: pl.DataFrame) -> list[bytes]:
+    rows = data.with_text_times(frame).to_dicts()
+    for row in rows[50::100]:
+        row["temperature"] = "fault"
+    return _dumped(list(rows))
+
+
+def _puts(frame: pl.DataFrame) -> list[bytes]:
+    headers = "User-Agent: AnyLog/1.23\r\ndbms: mydb\r\ntable: t{}\r\nmode: streaming\r\n"
+    return [request("/", body, "PUT", headers.format(n % TABLES)) for n, body in enumerate(data.json_arrays(frame))]
+
+
+@dataclass(frozen=True)
+class Payload:
+    requests: Callable[[pl.DataFrame], list[bytes]]
+    values: int = 5  # In each row.
+    script: str = data.subscription()
+    stored: float = 1  # The share of rows that are not rejects.
+
+
+PAYLOADS = {
+    "Flat": Payload(_arrays),
+    "Bare values": Payload(lambda frame: _dumped(frame["temperature"].to_list()), 1),
+    "Nested": Payload(_nested),
+    "200 columns": Payload(
+        lambda f: _arrays(f.select("timestamp", **{f"c{n}": pl.col("pressure") + n for n in range(199)})), 200
+    ),
+    "3 of 20 keys, varying": Payload(_varying),
+    "Epoch times": Payload(lambda frame: _arrays(frame.with_columns(pl.col("timestamp").dt.epoch("ms")))),
+    "1% change of type": Payload(_with_bad_rows),
+    "1% rejects": Payload(_with_bad_rows, script=data.subscription(data.EXPLICIT), stored=0.99),
+    "PUT": Payload(_puts),
+    "A table for each row": Payload(
+        _arrays, script=data.subscription('table = "bring [tag]"').replace("dynamic = true", "dynamic = false")
+    ),
+    "Readings": Payload(
+        lambda frame: posts((b'{"site":"north","values":%b}' % body for body in data.json_arrays(frame)), TABLES),
+        script=data.subscription("readings = values"),
+    ),
+    "Mapping policy": Payload(
+        _nested,
+        script=f"p = {json.dumps({'mapping': POLICY})}\nblockchain insert where policy = !p\n"
+        + data.subscription("policy = p"),
+    ),
+    "Partitioned by hour": Payload(
+        _arrays, script="partition mydb * using timestamp by 1 hour\n" + data.subscription()
+    ),
+}
+
+
+def payloads(bench: Bench) -> None:
+    """Rates are in values a second."""
+    flat: dict[int, float] = {}
+    for name, payload in PAYLOADS.items():
+        for values in (1_000_000, 10_000_000):
+            rows = bench.rows(values // payload.values)
+            requests = payload.requests(data.readings(rows))
+            with bench.node(script=payload.script) as node:
+                rate = ingest_rate(node, partial(send_http, node.port, requests), rows, round(rows * payload.stored))
+            rate *= payload.values
+            report_rate(
+                f"{name}, {rows * payload.values / 1e6:g} M values", rate, "flat", flat.setdefault(values, rate)
+            )
+
+
+def many_topics(bench: Bench) -> None:
+    messages = data.json_objects(data.readings(bench.rows(1_000_000)))
+    for topics in (1000, 10_000):
+        with bench.node("--listen-mqtt", port := free_port()) as node, Http(node.port) as http:
+            first, rest = publishes(messages[:topics], topics), publishes(messages, topics)
+            seconds = topics / ingest_rate(node, partial(send_mqtt, port, first), topics)
+            report(f"First sight of {topics:,} topics", milliseconds(seconds))
+            rate = ingest_rate(node, partial(send_mqtt, port, rest), len(messages), len(messages) + topics)
+            report(f"Steady state, {topics:,} topics", per_second(rate))
+            settle(*processes(node))
+            sql = 'select namespace, avg(temperature) from "bench/+" group by namespace'
+            report(
+                f"Wildcard group by, {topics:,} tables, {len(messages) / 1e6:g} M rows",
+                milliseconds(query_time(node, sql)),
+            )
+            report(f"`/uns`, {topics:,} leaves", milliseconds(typical(partial(http.get, "/uns"))))
+            for command in ("blockchain get uns", "blockchain get root policies"):
+                seconds = typical(partial(http.get, "/", {**AGENT, "command": command}))
+                report(f"`{command}`, {topics:,} leaves", milliseconds(seconds))
+
+
+def under_load(bench: Bench) -> None:
+    frame = data.readings(bench.rows(2_000_000))
+    load = [request(f"/data/bench/t{n % TABLES}", body) for n, body in enumerate(data.json_arrays(frame))] * 2
+    with bench.node() as node, Http(node.port) as http:
+        fill(node, frame)
+        quiet, times = query_time(node, OURS[BY_TAG]), []
+        sender = threading.Thread(target=lambda: (send_http(node.port, load), node.flush()))
+        sender.start()
+        while sender.is_alive():
+            times.append(timed(partial(http.get, "/query", sql=OURS[BY_TAG])))
+        report_time("Group by tag during full-rate ingest", statistics.median(times), "at rest", quiet)
+    report_rate(
+        "Catching up a backlog", catch_up(bench, load)[0], "live ingest", post_rate(bench, load, 2 * frame.height)
+    )
+
+
+def catch_up(
+    bench: Bench, requests: list[bytes], watch: Callable[..., object] = lambda node: None
+) -> tuple[float, object]:
+    """The HTTP service alone fills the journal. The clock covers the node's start too."""
+    with bench.node(subcommand="serve", wait=False) as node:
+        wait_for(node.health)
+        send_http(node.port, requests)
+        node.stop()
+        node.subcommand = "start"
+        started = time.perf_counter()
+        watched = watch(node.start())
+        node.flush()
+        rate = len(requests) * data.PER_POST / (time.perf_counter() - started)
+        assert stored(node) == len(requests) * data.PER_POST
+        return rate, watched
+
+
+def three_operators(bench: Bench) -> None:
+    for usual in (600_000, 6_000_000):
+        frame = data.readings(3 * bench.rows(usual // 3))
+        with bench.node() as node:
+            fill(node, frame)
+            alone = query_time(node, OURS[BY_TAG])
+        with ExitStack() as nodes:
+            master = nodes.enter_context(bench.node("--role", "master"))
+            for part in frame.iter_slices(frame.height // 3):
+                fill(nodes.enter_context(bench.node("--role", "operator", "--master", master.address)), part)
+            asker = nodes.enter_context(bench.node("--role", "query", "--master", master.address))
+            report_time(
+                f"Group by tag, three operators, {frame.height / 1e6:g} M rows",
+                query_time(asker, OURS[BY_TAG]),
+                "one node",
+                alone,
+            )
