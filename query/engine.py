@@ -22,7 +22,7 @@ from query.frames import Head
 from query.latest import latest_rows
 from query.output import formats
 from query.output.values import Result
-from query.parser import parse
+from query.parser import TOO_DEEP, parse
 from query.planner.explain import explain
 from query.planner.optimise import optimise
 from query.plans import Fragment, Project
@@ -60,7 +60,7 @@ class Engine:
         except SqlError as error:
             raise error.located(request.sql) from None
         except RecursionError:
-            raise SqlError("the query is nested too deeply") from None
+            raise SqlError(TOO_DEEP) from None
         return formats.head(result, request.format), formats.write(result, request, self._folder.path, started)
 
     def close(self) -> None:

@@ -6,15 +6,16 @@ from typing import Any, ClassVar
 
 from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
-from sqlglot.errors import TokenError
+from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.postgres import PostgresParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from query.errors import SqlError
 from query.times import UNITS
 from storage.errors import LimitError
 
 MAX_CHARACTERS = 1_000_000
+TOO_DEEP = "the query is nested too deeply"
 
 _DIALECT = Postgres()
 _EXPLAIN = re.compile(r"\s*explain(\s+analyze)?\b", re.IGNORECASE)
@@ -30,7 +31,7 @@ _KEYWORDS = {
         RIGHT FULL OUTER INNER CROSS NATURAL UNION INTERSECT EXCEPT ALL DISTINCT WITH RECURSIVE AND OR NOT IN IS NULL
         TRUE FALSE BETWEEN LIKE ILIKE ESCAPE CASE WHEN THEN ELSE END EXISTS ANY SOME ASC DESC OVER PARTITION_BY WINDOW
         RANGE FILTER VALUES CURRENT_DATE CURRENT_TIMESTAMP LOCALTIMESTAMP ISNULL NOTNULL INTO FOR LATERAL GROUPING_SETS
-        SIMILAR_TO COLLATE TABLE_SAMPLE""",
+        UNKNOWN SIMILAR_TO COLLATE TABLE_SAMPLE""",
     )
 }
 # These are keywords only where what follows shows it.
@@ -189,7 +190,10 @@ def parse(sql: str) -> tuple[exp.Expr, str]:
     for token in tokens:
         if token.token_type == TokenType.SEMICOLON:
             raise SqlError("send one query at a time", token.start + 1)
-    (tree,) = _Parser(dialect=_DIALECT).parse(tokens, sql)
+    try:
+        (tree,) = _Parser(dialect=_DIALECT).parse(tokens, sql)
+    except ParseError:  # `raise_error` reports every other fault.
+        raise SqlError(TOO_DEEP) from None
     assert tree is not None
     return tree, " ".join(explain[0].lower().split()) if explain else ""
 

@@ -69,7 +69,9 @@ class _Worker:
         with theirs:
             # -P: a folder called `query` in the working directory must not stand in for ours.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "query.worker", str(folder.path)], stdin=theirs, stdout=subprocess.DEVNULL
+                [sys.executable, "-P", "-m", "query.worker", str(folder.path)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
             )
         self.stream = self.socket.makefile("rb")
         self.peak_bytes = 0

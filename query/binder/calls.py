@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec import structs
 from sqlglot import exp
 
-from query.binder import aggregates, buckets, typed, windows
+from query.binder import aggregates, buckets, casts, typed, windows
 from query.errors import SqlError, nearest
 from query.functions.catalog import OVERLOADS
 from query.terms import NULL, ZERO, Term, Type, literal
@@ -58,8 +59,8 @@ def _named(binder: "Expressions", name: str, nodes: list[exp.Expr]) -> Term:
     args = [binder.bind(node) for node in nodes]
     if name in _CLOCK:
         return _clock(name, args, binder.context.now)
-    if name == "round" and len(args) == 1 and args[0].is_literal and args[0].type == Type.FLOAT:
-        args.append(ZERO)  # To PostgreSQL such a constant is a numeric, whose halves round away from zero.
+    if name == "round" and len(args) == 1 and casts.is_decimal(nodes[0], args[0]):
+        return structs.replace(typed.call(name, args[0], ZERO), whole=True)
     if name not in _SPECIAL:
         return typed.call(name, *args)
     least, most, build = _SPECIAL[name]
@@ -88,7 +89,7 @@ def _clock(name: str, args: list[Term], now: int) -> Term:
 def _date_part(field: Term, value: Term) -> Term:
     term = typed.call("date_part", field, value)
     name = str(field.value).lower()
-    return Term(term.op, term.type, term.args, term.value, whole=UNITS.get(name, name) not in _FRACTIONAL_PARTS)
+    return structs.replace(term, whole=UNITS.get(name, name) not in _FRACTIONAL_PARTS)
 
 
 def _concat(*args: Term) -> Term:

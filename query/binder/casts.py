@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from query.binder import typed
 from query.errors import SqlError, nearest
-from query.terms import NUMBERS, TIMES, Term, Type, literal
+from query.terms import NUMBERS, TIMES, ZERO, Term, Type, literal
 from query.times import parse_interval
 
 if TYPE_CHECKING:
@@ -33,6 +33,16 @@ def is_format(node: exp.Expr) -> bool:
     return name in _FORMATS or (name in ("float", "datetime") and settings is not None)
 
 
+def is_decimal(node: exp.Expr, term: Term) -> bool:
+    """Whether PostgreSQL has a numeric here. Its halves round away from zero, and a double's to the even side."""
+    node = node.unnest()
+    if isinstance(node, exp.Cast):
+        return term.type == Type.FLOAT and node.to.meta["name"] in ("numeric", "decimal")
+    return term.type == Type.FLOAT and (
+        term.is_literal or not any(p.is_column and p.type == Type.FLOAT for p in term.walk())
+    )
+
+
 def bind_cast(binder: "Expressions", node: exp.Cast) -> Term:
     name, settings = node.to.meta["name"], node.to.meta["settings"]
     term = binder.bind(node.this)
@@ -50,8 +60,8 @@ def bind_cast(binder: "Expressions", node: exp.Cast) -> Term:
     if name not in _TYPES or settings is not None:
         shown = name if settings is None else f"{name}({settings})"
         raise SqlError(f'the cast to "{shown}" is not supported{nearest(name, [*_TYPES, *_FORMATS, "numeric"])}')
-    if _TYPES[name] == Type.INT and term.is_literal and term.type == Type.FLOAT:
-        term = typed.call("round", term, literal(0, Type.INT))  # A constant is a numeric: its halves round outward.
+    if _TYPES[name] == Type.INT and is_decimal(node.this, term):
+        term = typed.call("round", term, ZERO)
     return typed.convert(term, _TYPES[name])
 
 

@@ -1,6 +1,7 @@
 """The FROM clause: tables, subqueries, VALUES and joins."""
 
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -15,7 +16,7 @@ from query.plans import Combine, Filter, Join, Plan, Values
 from query.terms import TRUE, Term, all_of, columns_in
 
 
-def bind_from(select: exp.Select, around: Surroundings) -> Relation:
+def bind_from(select: exp.Expr, around: Surroundings) -> Relation:
     if not (clause := select.args.get("from_")):
         if select.args.get("joins"):
             raise SqlError("syntax error: JOIN needs a FROM", position(select.args["joins"][0]))
@@ -28,7 +29,7 @@ def _joined(relation: Relation, joins: list[exp.Join], around: Surroundings) -> 
     groups = [relation]
     for join in joins:
         right = _item(join.this, around)
-        with at(lambda: position(join)):  # noqa: B023
+        with at(partial(position, join)):
             taken = {each.table for group in groups for each in group.fields} - {""}
             if twice := taken & {each.table for each in right.fields}:
                 raise SqlError(f'the table "{min(twice)}" is named twice: give it another name with AS')

@@ -144,13 +144,16 @@ def _merge(columns: list[Column], by_path: bool) -> dict[tuple[str, ColumnType |
         else:
             own_types.setdefault(family, set()).add(column.type)
 
+    for family, kind in merged:
+        if len(own_types.get(family, set()) - {None}) > 1:  # In a dispute, a sibling's type can win too.
+            own_types[family].add(kind)
     owners = {family: min(types, key=_KEEPS_THE_NAME.index) for family, types in own_types.items()}
     taken = {*SYSTEM_COLUMNS, *owners, *[PATH] * by_path}
     for (family, kind), each in merged.items():
         if kind == owners.get(family) and not (by_path and family == PATH):
             each.name = family
         elif kind is not None or owners[family] is None:
-            each.name = names.first_free(family if kind == owners.get(family) else each.name, taken)
+            each.name = names.first_free(family if kind == owners.get(family) else each.name, taken.__contains__)
             taken.add(each.name)
     system = {(name, kind): _Merged(name, kind) for name, kind in SYSTEM_COLUMNS.items()}
     return system | {(family, kind): merged[family, kind or owners[family]] for family, kind in merged}

@@ -69,7 +69,8 @@ def _apply(function: Function, args: tuple[Term, ...]) -> Term:
     whole = function.whole == "always" or (function.whole == "kept" and all(map(_is_whole, args)))
     term = Term(function.name, function.result, args, whole=whole and function.result == Type.FLOAT)
     if function.constants:
-        expression(term, None)  # Checks the constants now, while the error can be given its position.
+        # Checks the constants now, while an error can be given its position.
+        function.build(*(arg.value if n in function.constants else pl.col("any") for n, arg in enumerate(args)))
     return folded(term)
 
 

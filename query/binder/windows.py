@@ -1,6 +1,6 @@
 """Window functions."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 from sqlglot import exp
@@ -8,7 +8,7 @@ from sqlglot import exp
 from query.binder import aggregates, typed
 from query.binder.scope import identifier
 from query.errors import SqlError
-from query.terms import NULL, NUMBERS, ONE, TIMES, Over, SortKey, Term, Type
+from query.terms import NULL, NUMBERS, TIMES, Over, SortKey, Term, Type
 
 if TYPE_CHECKING:
     from query.binder.expressions import Expressions
@@ -33,7 +33,7 @@ def row_number(partition: list[Term], order: list[SortKey]) -> Term:
 
 def bind_window(binder: "Expressions", node: exp.Window) -> Term:
     parts = _with_named_parts(binder, node)
-    partition = [binder.bind(term) for term in parts.get("partition_by") or []]  # type: ignore[attr-defined]
+    partition = [binder.bind(term) for term in parts.get("partition_by") or []]
     order = [binder.sort_key(key) for key in parts["order"].expressions] if "order" in parts else []
     frame = _frame(binder, parts["spec"], order) if "spec" in parts else Over(0, (), end=0 if order else None)
 
@@ -58,10 +58,10 @@ def bind_window(binder: "Expressions", node: exp.Window) -> Term:
     return term
 
 
-def _with_named_parts(binder: "Expressions", node: exp.Window) -> dict[str, exp.Expr]:
+def _with_named_parts(binder: "Expressions", node: exp.Window) -> dict[str, Any]:
     """A window's own clauses, and those of the windows that it names."""
     named = {identifier(each.this): each for each in (binder.select and binder.select.args.get("windows")) or []}
-    parts: dict[str, exp.Expr] = {}
+    parts: dict[str, Any] = {}
     while True:
         parts = {key: node.args[key] for key in ("partition_by", "order", "spec") if node.args.get(key)} | parts
         if not (name := identifier(node.args.get("alias"))):
@@ -84,7 +84,7 @@ def _function(binder: "Expressions", name: str, nodes: list[exp.Expr]) -> Term:
         return Term(name, Type.INT, value=count(nodes[0]))
     if name in ("lag", "lead") and 1 <= len(nodes) <= 3:
         value, default = typed.unify([binder.bind(nodes[0]), binder.bind(nodes[2]) if nodes[2:] else NULL], name)
-        steps = count(nodes[1]) if nodes[1:] else ONE.value
+        steps = count(nodes[1]) if nodes[1:] else 1
         whole = value.whole and (default.whole or default.value is None)
         return Term("lead", value.type, (value, default), steps if name == "lead" else -steps, whole)
     if name.endswith("_value") and len(nodes) == 1 + (name == "nth_value"):

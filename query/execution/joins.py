@@ -46,7 +46,7 @@ def join(plan: Join, left: pl.LazyFrame, right: pl.LazyFrame) -> pl.LazyFrame:
         return paired(left, right, "inner").filter(expression(all_of(rest)))
     # Rows get numbers, so that those which found no partner can be added back.
     sides = {name: side.with_row_index(name).collect().lazy() for name, side in (("left", left), ("right", right))}
-    matched = paired(*sides.values(), "inner").filter(expression(all_of(rest))).collect().lazy()
+    matched = paired(sides["left"], sides["right"], "inner").filter(expression(all_of(rest))).collect().lazy()
     alone = [side.join(matched, on=name, how="anti") for name, side in sides.items() if plan.kind in (name, "full")]
     return pl.concat([matched, *alone], how="diagonal").drop("left", "right")
 

@@ -7,7 +7,8 @@ import msgspec
 import polars as pl
 from msgspec import Struct
 
-from query.execution.operator import index_walks, run_fragment
+from query.execution.indexes import index_walks
+from query.execution.operator import run_fragment
 from query.execution.reading import Databases, Reader, readers
 from query.execution.spool import from_arrow, to_arrow
 from query.frames import Failure, Kind, frame, read_frame
@@ -52,7 +53,7 @@ def _run(fragment: Fragment, mode: Mode, databases: Databases, config: Config) -
 
 
 def _explain(fragment: Fragment, reader: Reader) -> Iterator[str]:
-    for column, descending in index_walks(fragment, reader):
+    for column, descending, _ in index_walks(fragment, reader):
         yield f"by index: the {'highest' if descending else 'lowest'} {column} first"
     scan = reader.scan()
     for verb, names in (("read", scan.read), ("skipped", scan.skipped)):

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
-from storage.databases.database import Database, open_database
-from storage.databases.scan import Scan
 
 from query.execution.expressions import series
 from query.planner.bounds import equalities, time_bounds
@@ -13,6 +11,8 @@ from query.plans import PATH, Fragment, Source, described_type
 from query.terms import DTYPES, STORED
 from storage.config.databases import DatabaseSpec
 from storage.config.store import Config
+from storage.databases.database import Database, open_database
+from storage.databases.scan import Scan
 from storage.errors import UnavailableError
 from storage.folder import DataFolder
 from storage.rows import TABLE

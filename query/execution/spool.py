@@ -14,7 +14,7 @@ IN_MEMORY_BYTES = 16 * MB
 
 def scratch_file(folder: Path) -> "tempfile.SpooledTemporaryFile[bytes]":
     """In the data folder, because /tmp is often memory itself."""
-    return tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, dir=folder)
+    return tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(folder))
 
 
 def to_arrow(rows: pl.DataFrame) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
 import polars as pl
 
@@ -59,10 +60,11 @@ def _python_format(value: pl.Expr, layout: str, sample: object) -> pl.Expr:
     def convert(item: object) -> str:
         return format(int(item) if isinstance(item, float) and item.is_integer() and integral else item, layout)
 
-    integral = layout in ("", ",", "_") or layout[-1].isdigit() and "." not in layout  # noqa: RUF021
+    integral = not re.search(r"\.\d|[eEfFgGn%]$", layout)
     try:
         if re.search(r"\d{5}", layout):
             raise ValueError("too wide")
+        convert(sample)
         format(sample, layout)
     except ValueError as error:
         raise SqlError(f"{layout!r} is not a format for this value: {error}") from None
@@ -110,8 +112,7 @@ def _functions() -> Iterator[Function]:
     yield Function("::datetime", (Type.TIME, TEXT), TEXT, _strftime, constants=(1,))
     yield Function("::timediff", (Type.TIME, Type.TIME), TEXT, _clock_difference)
     for source, sample in ((INT, 1), (FLOAT, 1.5), (TEXT, "")):
-        layout = lambda value, layout, sample=sample: _python_format(value, layout, sample)  # noqa: E731
-        yield Function("::format", (source, TEXT), TEXT, layout, constants=(1,))
+        yield Function("::format", (source, TEXT), TEXT, partial(_python_format, sample=sample), constants=(1,))
 
 
 FUNCTIONS = list(_functions())

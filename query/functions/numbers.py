@@ -65,6 +65,12 @@ def round_places(value: pl.Expr, places: int) -> pl.Expr:
     return to_places(value, places, lambda scaled: scaled.round(mode="half_away_from_zero"))
 
 
+def _log10(value: pl.Expr) -> pl.Expr:
+    """Polars gives 2.9999999999999996 for 1000."""
+    power = value.log10().round()
+    return pl.when(pl.lit(10.0).pow(power) == value).then(power).otherwise(value.log10())
+
+
 def _truncate(value: pl.Expr) -> pl.Expr:
     return value.abs().floor() * value.sign()
 
@@ -100,8 +106,8 @@ def _functions() -> Iterator[Function]:
         "sqrt": pl.Expr.sqrt,
         "exp": pl.Expr.exp,
         "ln": pl.Expr.log,
-        "log": pl.Expr.log10,
-        "log10": pl.Expr.log10,
+        "log": _log10,
+        "log10": _log10,
         "asin": pl.Expr.arcsin,
         "acos": pl.Expr.arccos,
     }

@@ -4,7 +4,7 @@ import json
 import operator
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import polars as pl
 
@@ -79,8 +79,8 @@ def pad(value: pl.Expr, width: int, fill: str = " ", at_start: bool = False) -> 
 
 def _json_member(document: str, key: str | int, as_text: bool) -> str | None:
     try:
-        parsed: Any = json.loads(document)
-        member = parsed[key] if isinstance(parsed, dict | list) else None
+        parsed = json.loads(document)
+        member = None if isinstance(parsed, str) else parsed[key]
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
     if as_text and (member is None or isinstance(member, str)):
@@ -121,7 +121,7 @@ def _functions() -> Iterator[Function]:
     )
     for params in ((TEXT, INT), (TEXT, INT, TEXT)):
         yield Function("rpad", params, TEXT, pad, constants=(1, 2))
-        yield Function("lpad", params, TEXT, lambda *args: pad(*args, at_start=True), constants=(1, 2))
+        yield Function("lpad", params, TEXT, partial(pad, at_start=True), constants=(1, 2))
     for count in (3, 4):
         yield Function("regexp_replace", (TEXT,) * count, TEXT, _regexp_replace, constants=(1, 2, 3))
 

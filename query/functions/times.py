@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from functools import partial
 
 import polars as pl
 
@@ -96,12 +97,16 @@ def _part(parts: dict[str, Callable[[pl.Expr], pl.Expr]], field: str, value: pl.
 
 
 _TIME_PARTS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
-    **{name: operator.methodcaller(name) for name in ("year", "quarter", "month", "week", "day", "hour", "minute")},
-    "isoyear": operator.methodcaller("iso_year"),
-    "isodow": operator.methodcaller("weekday"),
-    "doy": operator.methodcaller("ordinal_day"),
-}
-_TIME_PARTS = {name: lambda time, get=get: get(time.dt) for name, get in _TIME_PARTS.items()} | {  # type: ignore[misc]
+    "year": lambda time: time.dt.year(),
+    "isoyear": lambda time: time.dt.iso_year(),
+    "quarter": lambda time: time.dt.quarter(),
+    "month": lambda time: time.dt.month(),
+    "week": lambda time: time.dt.week(),
+    "day": lambda time: time.dt.day(),
+    "doy": lambda time: time.dt.ordinal_day(),
+    "isodow": lambda time: time.dt.weekday(),
+    "hour": lambda time: time.dt.hour(),
+    "minute": lambda time: time.dt.minute(),
     "dow": lambda time: time.dt.weekday() % 7,
     "second": lambda time: _seconds(_micros(time) % MICROS["minute"]),
     "millisecond": lambda time: _seconds(_micros(time) % MICROS["minute"] * 1000),
@@ -176,8 +181,7 @@ def _functions() -> Iterator[Function]:
     yield from (Function("time_bucket", (w, TIME), TIME, _time_bucket, constants=(0,)) for w in (INTERVAL, CALENDAR))
     yield Function("date_bin", (INTERVAL, TIME, TIME), TIME, lambda w, x, at: bucket(x, w, at), constants=(0, 2))
     for kind, parts in ((TIME, _TIME_PARTS), (INTERVAL, _INTERVAL_PARTS)):
-        extract = lambda field, value, parts=parts: _part(parts, field, value)  # noqa: E731
-        yield Function("date_part", (TEXT, kind), FLOAT, extract, constants=(0,), whole="always")
+        yield Function("date_part", (TEXT, kind), FLOAT, partial(_part, parts), constants=(0,), whole="always")
     yield Function("timezone", (TEXT, INSTANT), TIME, lambda zone, time: wall_time(time, zone), constants=(0,))
     yield Function("timezone", (TEXT, TIME), INSTANT, lambda zone, time: _instant(time, zone), constants=(0,))
     yield Function("to_timestamp", (FLOAT,), INSTANT, lambda x: _from_micros(x * SECOND, INSTANT), _OUT_OF_RANGE)

@@ -4,6 +4,7 @@ import io
 import re
 import time
 from collections.abc import Iterator
+from typing import cast
 
 import msgspec
 import polars as pl
@@ -70,7 +71,7 @@ def _table(rows: pl.DataFrame, names: list[str]) -> bytes:
         elif column.dtype == pl.String:
             text = text.str.replace_many(_ESCAPES)
         text = text.fill_null("None")
-        width = max(len(name), min(int(text.str.len_chars().max() or 0), _WIDEST))  # type: ignore[arg-type]
+        width = max(len(name), min(cast(int, text.str.len_chars().max() or 0), _WIDEST))
         titles.append(name.ljust(width))
         rules.append("-" * width)
         cells.append(text.str.pad_start(width) if column.dtype.is_numeric() else text.str.pad_end(width))

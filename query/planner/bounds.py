@@ -22,7 +22,10 @@ def time_bounds(condition: Term) -> Bounds:
         hull: Bounds = {}
         for column in set.intersection(*map(set, options)):
             starts, ends = zip(*(option[column] for option in options), strict=True)
-            hull[column] = (None if None in starts else min(starts), None if None in ends else max(ends))
+            hull[column] = (
+                None if None in starts else min(_known(starts)),
+                None if None in ends else max(_known(ends)),
+            )
         return hull
     if condition.op == "in" and condition.args[0].is_column and condition.args[0].type in TIMES and condition.value:
         return {condition.args[0].value: (min(condition.value), max(condition.value))}

@@ -1,0 +1,85 @@
+"""First and last rows, found from the end of an index instead of by a scan."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from query.execution.expressions import expression
+from query.execution.reading import Reader
+from query.plans import Fragment
+from query.terms import TRUE, Term
+from storage.types import ROW_TIME
+
+MOST_BY_INDEX = 100_000  # Past this many rows, a scan is faster than a walk along an index.
+_EXTRA_FOR_TIES = 16
+
+Indexed = Literal["timestamp", "row_id"]
+
+
+class Walk(NamedTuple):
+    """An index has NULL as its greatest value, and equal times in the order of their row ids."""
+
+    column: Indexed
+    descending: bool
+    nulls_last: bool
+
+
+def index_walks(fragment: Fragment, reader: Reader) -> list[Walk]:
+    """The ends of indexes at which the fragment's rows lie. Often there are none."""
+    if fragment.aggregates is not None:
+        walks = [
+            Walk(column, term.op == "max", nulls_last=True)
+            for term in fragment.aggregates.values()
+            if term.op in ("min", "max") and (column := _indexed(term.args[0], reader))
+        ]
+        return walks if len(walks) == len(fragment.aggregates) and not fragment.outputs else []
+    if fragment.limit is None or fragment.limit > MOST_BY_INDEX:
+        return []
+    if not fragment.order:
+        return [Walk("timestamp" if ROW_TIME in reader.bounds else "row_id", False, True)]
+    key = fragment.order[0]
+    column = _indexed(key.term.substitute(fragment.outputs), reader)
+    return [Walk(column, key.descending, key.nulls_last)] if column and (key.descending or key.nulls_last) else []
+
+
+def _indexed(term: Term, reader: Reader) -> Indexed | None:
+    name = reader.names.get(term.value) if term.is_column else None
+    return "timestamp" if name == ROW_TIME else "row_id" if name == "row_id" else None
+
+
+def needed_parts(fragment: Fragment, reader: Reader) -> Iterator[pl.LazyFrame]:
+    """Frames that hold all the rows that can matter."""
+    if not (walks := index_walks(fragment, reader)):
+        yield from reader.parts()
+        return
+    for source in reader.sources:
+        one = replace(reader, sources=[source]) if len(reader.sources) > 1 else reader
+        ends = [end for walk in walks if (end := _walk(fragment, one, walk)) is not None]
+        yield from ends if len(ends) == len(walks) else one.parts()
+
+
+def _walk(fragment: Fragment, reader: Reader, walk: Walk) -> pl.LazyFrame | None:
+    """Read ever more from one end, until enough rows pass the filter. None if the index cannot settle it."""
+    column, table = walk.column, reader.sources[0].table
+    needed = 1 if fragment.limit is None else fragment.limit
+    later = [(_indexed(key.term.substitute(fragment.outputs), reader), key.descending) for key in fragment.order[1:2]]
+    ties_matter = later not in ([], [("row_id", walk.descending)])
+    all_pass = fragment.where == TRUE and not reader.path_column
+    count = max(needed, 1) + _EXTRA_FOR_TIES * ties_matter
+    while count <= MOST_BY_INDEX + _EXTRA_FOR_TIES:
+        rows = reader.database.edge(table, reader.columns, column, walk.descending, count, reader.bounds, reader.equals)
+        if rows.height < count:
+            return reader.labelled(rows.lazy())
+        if walk.descending and walk.nulls_last and rows[column].has_nulls():
+            return None
+        if ties_matter:  # More rows with the last one's key may follow, and a later key could put those first.
+            rows = rows.filter(rows[column].ne_missing(rows[column].tail(1)))
+        if all_pass and rows.height >= needed:
+            return reader.labelled(rows.lazy())
+        passed = reader.labelled(rows.lazy()).filter(expression(fragment.where)).collect(engine="in-memory")
+        if passed.height >= needed:
+            return passed.lazy()
+        count *= 16
+    return None
