@@ -16,11 +16,11 @@ from pathlib import Path
 
 from headrace.commands.startup import run_startup
 from headrace.node import Node
-from storage.config.databases import DEFAULT_DBMS
+from storage.config.databases import DEFAULT_DBMS, check_url
 from storage.config.identity import DEFAULT_PORT, Role
 from storage.config.rules import TopicRule
 from storage.config.sources import ListenerSource, Source
-from storage.credentials import add_token, is_loopback
+from storage.credentials import add_token, check_token, is_loopback
 from storage.errors import HeadraceError
 from storage.folder import DataFolder
 
@@ -133,7 +133,8 @@ def apply_setup(node: Node, setup: Setup, place: Place) -> None:
     sources: list[tuple[Source, str]] = [*map(parse_mqtt_url, setup.mqtt), *map(parse_kafka_url, setup.kafka)]
     commands = []
     if setup.db:
-        commands.append(f'connect dbms {DEFAULT_DBMS} where type = psql and url = "{setup.db}"')
+        check_url(url := setup.db.replace('"', "%22"))
+        commands.append(f'connect dbms {DEFAULT_DBMS} where type = psql and url = "{url}"')
     if setup.listen_mqtt:
         sources.append((ListenerSource(), "#"))
         commands.append(_listener_command(place, setup.listen_mqtt))
@@ -152,16 +153,16 @@ def apply_defaults(node: Node) -> None:
 
 
 def ensure_admin(node: Node, listener: socket.socket) -> None:
-    """A node that will ask for credentials needs an admin who has some."""
+    """A node that will ask for credentials keeps an admin's token in its folder. Deleting it makes a new one."""
     path = node.folder.path / ADMIN_TOKEN_FILE
     with node.config.edit() as config:
         hosts = [listener.getsockname()[0], *([config.listener.host] if config.listener else [])]
         closed = config.authentication or not all(map(is_loopback, hosts))
-        if not closed or any(user.access == "admin" for user in config.users.values()):
+        if not closed or (path.exists() and check_token(config, path.read_text().strip()) == "admin"):
             return
         path.unlink(missing_ok=True)
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            print(add_token(config, "admin", "admin"), file=file, flush=True)
+            print(add_token(config, ADMIN_TOKEN_FILE, "admin"), file=file, flush=True)
             os.fsync(file.fileno())
     log.info("this node asks for credentials: its admin token is in %s", path)
 
