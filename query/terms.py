@@ -55,6 +55,10 @@ class Term(Struct, frozen=True, array_like=True, cache_hash=True):
     value: Any = None
     whole: bool = False  # A FLOAT that should hold only whole numbers. The output checks before it relies on that.
 
+    def __post_init__(self) -> None:
+        if isinstance(self.value, list):  # As JSON gives a tuple back.
+            structs.force_setattr(self, "value", tuple(self.value))
+
     @property
     def is_literal(self) -> bool:
         return self.op == "literal"

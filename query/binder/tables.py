@@ -1,4 +1,4 @@
-"""Finds in the ledger the tables behind a name or a namespace path, and lines up their columns."""
+"""Finds in the ledger the tables behind a name or a namespace path."""
 
 import re
 from dataclasses import dataclass
@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from query.binder.scope import Context, Field, identifier
+from query.binder.siblings import Merged, merge_columns
 from query.errors import SqlError, nearest
 from query.plans import PATH, Scan, Source, described_type
 from query.terms import NULL, STORED, Term
-from storage import names
 from storage.errors import HeadraceError
 from storage.ledger import namespace
 from storage.ledger.catalog import Catalog
 from storage.ledger.namespace import Leaf
-from storage.ledger.tables import Column, Table
-from storage.types import SYSTEM_COLUMNS, ColumnType
+from storage.ledger.tables import Table
+from storage.types import SYSTEM_COLUMNS
 
-_KEEPS_THE_NAME = (ColumnType.NUMBER, ColumnType.BIGINT, ColumnType.TIME, ColumnType.BOOL, ColumnType.TEXT, None)
 _EXTEND = re.compile(
     r"(?P<item>@(?:ip|port|dbms_name|table_name)|\+[\w-]+)(?:\.(?:str|int))?(?:\s+as\s+(?P<name>\w+))?"
 )
@@ -29,15 +28,6 @@ class Located:
 
     scans: list[tuple[Scan, str | None, list[Field]]]
     fields: list[Field]
-
-
-@dataclass
-class _Merged:
-    """One column of several tables."""
-
-    name: str
-    type: ColumnType | None
-    whole: bool = True
 
 
 def locate(node: exp.Table, context: Context) -> Located:
@@ -77,38 +67,31 @@ def _table(catalog: Catalog, leaf: Leaf) -> Table:
 
 
 def _line_up(tables: dict[Leaf, Table], by_path: bool, extend: tuple[str, ...], context: Context) -> Located:
-    shared = {(table, leaf.namespace_column) for leaf, table in tables.items() if leaf.only_namespace is not None}
-    own = {
-        table: [column for column in table.columns.values() if (table, column.name) not in shared]
-        for table in set(tables.values())
-    }
-    merged = _merge([column for table in dict.fromkeys(tables.values()) for column in own[table]], by_path)
+    hidden = {(table, leaf.namespace_column) for leaf, table in tables.items() if leaf.only_namespace is not None}
+    merged, places = merge_columns(list(dict.fromkeys(tables.values())), hidden, reserved=[PATH] * by_path)
 
     fields, stored, described = [], {}, {}
     for name, item in [*map(_extension, extend), *[(PATH, PATH)] * by_path]:
         described[column_id := context.new_id(name)] = item
         fields.append(Field(name, Term("column", described_type(item), value=column_id), leading=item != PATH))
     terms: dict[str, Term] = {}
-    for each in merged.values():
-        if each.name not in terms:
-            terms[each.name] = NULL
-            if each.type is not None:
-                stored[column_id := context.new_id(each.name)] = (each.name, each.type)
-                whole = each.whole and each.type == ColumnType.NUMBER
-                terms[each.name] = Term("column", STORED[each.type], value=column_id, whole=whole)
-            fields.append(Field(each.name, terms[each.name]))
+    for each in merged:
+        terms[each.name] = NULL
+        if each.type is not None:
+            stored[column_id := context.new_id(each.name)] = (each.name, each.type)
+            terms[each.name] = Term("column", STORED[each.type], value=column_id, whole=each.whole)
+        fields.append(Field(each.name, terms[each.name]))
 
     together: dict[tuple[Table, bool], Source] = {}
     scans: list[tuple[Scan, str | None, list[Field]]] = []
     for leaf, table in tables.items():
         is_shared = leaf.only_namespace is not None
         if leaf.where or (table, is_shared) not in together:
-            shown = {column.name: merged[_family(column), column.type].name for column in own[table]}
-            renamed = _renamed(own[table], shown, terms) | ({PATH: leaf.namespace_column} if is_shared else {})
+            renamed = _renamed(table, places[table], terms) | ({PATH: leaf.namespace_column} if is_shared else {})
             source = Source(leaf.dbms, leaf.table, tuple(table.holders), renamed, leaf.namespace or None, {})
             if leaf.where:
-                names_here = {name: name for name in SYSTEM_COLUMNS} | shown
-                visible = [Field(name, terms[as_shown]) for name, as_shown in names_here.items()]
+                visible = [Field(name, terms[name]) for name in SYSTEM_COLUMNS]
+                visible += [Field(name, terms[place.name]) for name, place in places[table].items()]
                 scans.append((Scan([source], stored, described), leaf.where, visible))
                 continue
             together[table, is_shared] = source
@@ -119,44 +102,11 @@ def _line_up(tables: dict[Leaf, Table], by_path: bool, extend: tuple[str, ...], 
     return Located(scans, fields)
 
 
-def _renamed(columns: list[Column], shown: dict[str, str], terms: dict[str, Term]) -> dict[str, str | None]:
+def _renamed(table: Table, places: dict[str, Merged], terms: dict[str, Term]) -> dict[str, str | None]:
     """For one table: where each of the query's columns is stored, if not under the same name."""
-    moved = {shown[column.name]: column.name for column in columns if column.type and shown[column.name] != column.name}
-    vacated = [column.name for column in columns if not column.type or shown[column.name] != column.name]
+    moved = {place.name: name for name, place in places.items() if place.name != name and table.columns[name].type}
+    vacated = [name for name, place in places.items() if place.name != name or not table.columns[name].type]
     return {name: None for name in vacated if terms.get(name, NULL) != NULL} | moved
-
-
-def _family(column: Column) -> str:
-    return column.sibling_of or column.name
-
-
-def _merge(columns: list[Column], by_path: bool) -> dict[tuple[str, ColumnType | None], _Merged]:
-    """By family and type. Where tables disagree on a type, the number keeps the name and the rest become siblings."""
-    merged: dict[tuple[str, ColumnType | None], _Merged] = {}
-    own_types: dict[str, set[ColumnType | None]] = {}  # The types that each name itself has, siblings aside.
-    for column in columns:
-        family = _family(column)
-        if (each := merged.get((family, column.type))) is None:
-            each = merged[family, column.type] = _Merged(names.fit(family, f"_{column.type}"), column.type)
-        each.whole &= column.whole
-        if column.sibling_of:
-            each.name = column.name
-        else:
-            own_types.setdefault(family, set()).add(column.type)
-
-    for family, kind in merged:
-        if len(own_types.get(family, set()) - {None}) > 1:  # In a dispute, a sibling's type can win too.
-            own_types[family].add(kind)
-    owners = {family: min(types, key=_KEEPS_THE_NAME.index) for family, types in own_types.items()}
-    taken = {*SYSTEM_COLUMNS, *owners, *[PATH] * by_path}
-    for (family, kind), each in merged.items():
-        if kind == owners.get(family) and not (by_path and family == PATH):
-            each.name = family
-        elif kind is not None or owners[family] is None:
-            each.name = names.first_free(family if kind == owners.get(family) else each.name, taken.__contains__)
-            taken.add(each.name)
-    system = {(name, kind): _Merged(name, kind) for name, kind in SYSTEM_COLUMNS.items()}
-    return system | {(family, kind): merged[family, kind or owners[family]] for family, kind in merged}
 
 
 def _extension(text: str) -> tuple[str, str]:
