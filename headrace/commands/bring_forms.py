@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from headrace.commands.reply import Reply, json_reply, text_reply, text_table
+from headrace.commands.variables import check_size
 from headrace.commands.words import one_of
 from headrace.terminal import many_lines
+from storage.errors import LimitError
 from storage.expressions.bring import Bring, parse_bring
 from storage.expressions.conditions import NUMBER
 from storage.expressions.errors import ExpressionError
 from storage.expressions.paths import as_text
 from storage.ledger.catalog import Catalog, Policy
 
+MAX_ITEMS = 64
 LEDGER_MODIFIERS = ("children", "extend", "parents", "paths")
 MODIFIERS = (
     *("first", "last", "recent", "unique", "sort", "min", "max", "count"),
@@ -44,6 +47,8 @@ def parse_form(text: str) -> BringForm:
         raise ExpressionError(f"a form of bring ({one_of(MODIFIERS, name)})", name)
     rest = text[head.end() :].strip()
     items = parse_bring(f"bring {rest}") if rest or not modifiers else None
+    if items and len(items.items) > MAX_ITEMS:
+        raise LimitError(f"a bring may have at most {MAX_ITEMS} items")
     count = len(items.paths) if items else 0
     if not count and (needy := modifiers.keys() & {"table", "min", "max"}):
         raise ExpressionError(f"a [key] after bring.{needy.pop()}", rest or None)
@@ -120,6 +125,8 @@ def _items(documents: Sequence[object], form: BringForm, items: Bring) -> Reply:
         return text_reply(text_table([label.capitalize() for label in labels], [values for _, values in rows]))
     if "json" in modifiers:
         return json_reply([_entry(labels, values, "null" in modifiers) for _, values in rows])
+    literals = (items.separator or "", *(item for item in items.items if isinstance(item, str)))
+    check_size(len(rows) * sum(map(len, literals)), "a bring's literal text")
     results = [items.evaluate(document) for document, _ in rows]
     if "list" in modifiers:
         return json_reply(results)

@@ -72,6 +72,9 @@ def _command(source: Source, met: dict[str, _Topic]) -> str:
         for table in reversed(each.tables):
             columns |= {column.name: column for column in _columns(table, each.rule, notes)}
         rule = replace(each.rule, filter=topic, columns=tuple(columns.values()), time=None) if columns else each.rule
+        if columns and rule.dynamic and not rule.table and any(("table",) in table.by_key for table in each.tables):
+            rule = replace(rule, table="bring ['']")
+            notes.append(f"{topic}: table brings nothing, or the payload's `table` key would make new tables.")
         blocks.append(block_text(rule, separator))
     head = f"<{name} where {' and '.join(option_texts(options))}"
     return " and\n    ".join([head, *blocks]) + ">\n" + "".join(f"# {one_line(note)}\n" for note in notes)
@@ -98,6 +101,8 @@ def _columns(table: Table, rule: TopicRule, notes: list[str]) -> Iterator[Column
                 yield ColumnRule(ROW_TIME, "timestamp", value)
         elif column.key == EXTRA_KEY:
             notes.append(f"{table.name}: the keys gathered in {column.name} are not mapped.")
+        elif column.key[0] == PARENT:
+            notes.append(f"{table.name}: {column.name} is not mapped, because each reading's own key hides it.")
         elif column.sibling_of:
             notes.append(f"{table.name}: values like those in {column.name} may not fit {column.sibling_of}'s type.")
         elif column.key != NAMESPACE_KEY:

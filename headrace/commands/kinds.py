@@ -17,7 +17,7 @@ _SHORT_UNITS = {"ms": "millisecond", "s": "second", "sec": "second", "min": "min
 _BYTES = {"b": 1, "kb": 1024, "mb": 1024**2, "gb": 1024**3, "tb": 1024**4}
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]*)")
 _HOST = re.compile(r"[\w][\w.-]{0,252}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]+", re.ASCII)
-_LONGEST = 1000 * _SECONDS["year"]
+_LONGEST = 200 * _SECONDS["year"]
 
 Words = list[Word]
 

@@ -48,7 +48,7 @@ one request.
 | | Start-up script | HTTP, the shell, and tasks added through them |
 |---|---|---|
 | Files (`process`, `tls_*`), `$NAME`, and variables filled from `$NAME` | Yes | Refused |
-| A stored variable that holds a secret | Usable; printed as `***` | Refused |
+| A variable that holds a secret | Usable; printed as `***` | Usable only as a `password` or `url` |
 | Length of a run | 100,000 steps | 100,000 steps and 60 seconds |
 | Removing what is not there | Succeeds, so that the script can run again | An error |
 | Subscriptions, tasks and the listener | Removed by the first start that no longer makes them | Stay until removed |

@@ -17,6 +17,7 @@ _LABEL = re.compile(r"\s*:([\w.-]+):\s*")
 _ASSIGNMENT = re.compile(r"(set\s+)?([A-Za-z_]\w*)\s*=(?!=)", re.IGNORECASE)
 _ELSE = re.compile(rf"{QUOTED}|\s(?P<else>else)\s", re.IGNORECASE)
 _BARE_REFERENCE = re.compile(rf"{REFERENCE.pattern}$")
+_OPENING = re.compile(r"[{\[]")
 _PLUS = re.compile(r"\+(?=\s)")
 
 
@@ -81,7 +82,7 @@ def read_operands(cursor: Cursor) -> list[Word]:
         if words and not cursor.take(_PLUS):
             cursor.after_secret = True
             raise cursor.expected("+ between the parts of a value, or one command")
-        words.append(cursor.group() if cursor.match(re.compile(r"[{\[]|\(.*\)$")) else cursor.word())
+        words.append(cursor.group() if cursor.match(_OPENING) else cursor.word())
     return words
 
 

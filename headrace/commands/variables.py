@@ -23,7 +23,8 @@ from storage.expressions.conditions import REFERENCE
 from storage.expressions.paths import as_text
 
 MAX_CHARACTERS = 16 * MB
-PLAIN, FROM_ENVIRONMENT, SECRET = MARKS = ("", "$", "*")  # From the least guarded to the most.
+PLAIN, FROM_ENVIRONMENT, SECRET = "", "$", "*"
+MARKS = (PLAIN, FROM_ENVIRONMENT, SECRET, FROM_ENVIRONMENT + SECRET)
 
 _SECRET_NAME = re.compile(r"passw(or)?d|(?<![a-z])(pass|pwd?|secret|token)(?![a-z])", re.IGNORECASE)
 _IN_JSON = re.compile(rf'"(?:[^"\\]|\\.)*+"?|(?P<reference>{REFERENCE.pattern})')
@@ -66,17 +67,17 @@ class Variables:
                     f"{'the value' if as_secret else reference} names the environment, which only a start-up script"
                     " may read: put plain text in double quotes"
                 )
-            mark, text = SECRET if _SECRET_NAME.search(name) else FROM_ENVIRONMENT, os.environ.get(name, "")
-            text = text.encode(errors="replace").decode()
+            mark = _merged(FROM_ENVIRONMENT, _mark_of_name(name))
+            text = os.environ.get(name, "").encode(errors="replace").decode()
         else:
             mark, text = self._entry(name)
-            if not self._trusted and mark == FROM_ENVIRONMENT:
+            if not self._trusted and FROM_ENVIRONMENT in mark:
                 raise AccessError(f"!{name} was filled from the environment, so only a start-up script may read it")
-            if not self._trusted and mark == SECRET and not (as_secret and self._may_reuse(name)):
-                raise AccessError(f"!{name} holds a secret, which is not given out")
-            if as_secret and text and mark != SECRET:
-                self._put(name, SECRET, text)
-        self._mark_read = max(self._mark_read, mark, key=MARKS.index)
+            if not self._trusted and SECRET in mark and not as_secret:
+                raise AccessError(f"!{name} holds a secret, so it can only be given as a password")
+            if as_secret and text and SECRET not in mark:
+                self._put(name, _merged(mark, SECRET), text)
+        self._mark_read = _merged(self._mark_read, mark)
         return _typed(reference, text, suffix)
 
     def resolve(self, word: Word, kind: Kind) -> str:
@@ -90,7 +91,7 @@ class Variables:
         """As `resolve`, for output."""
         with self.deriving():
             text = self.resolve(word, kind)
-            return HIDDEN if self._mark_read == SECRET else text
+            return HIDDEN if SECRET in self._mark_read else text
 
     def expand_json(self, text: str, keep_unset: bool = False) -> str:
         """Fill in the variables that stand outside JSON strings."""
@@ -113,7 +114,7 @@ class Variables:
             if REFERENCE.fullmatch(typed) and not (typed := as_text(self.value(reference := typed))):
                 raise CommandError(f"expected JSON in {reference}, which is not set", BAD_SYNTAX)
             text = self.expand_json(typed)
-            if public and self._mark_read == SECRET:
+            if public and SECRET in self._mark_read:
                 raise AccessError("this JSON holds a secret, which may go into no reply and no policy")
             return parse_json(text)
 
@@ -124,7 +125,7 @@ class Variables:
 
     def read_secret(self) -> None:
         """Say that what is now being made is a secret, in case it is assigned."""
-        self._mark_read = SECRET
+        self._mark_read = _merged(self._mark_read, SECRET)
 
     def is_set(self, reference: str) -> bool:
         return bool(self._entry(reference[1:].partition(".")[0])[1])
@@ -136,10 +137,10 @@ class Variables:
         try:
             yield
         finally:
-            self._mark_read = max(self._mark_read, outer, key=MARKS.index)
+            self._mark_read = _merged(self._mark_read, outer)
 
     def assign(self, name: str, text: str) -> None:
-        self._put(name, SECRET if _SECRET_NAME.search(name) else self._mark_read, text)
+        self._put(name, _merged(self._mark_read, _mark_of_name(name)), text)
 
     def listing(self) -> dict[str, str]:
         names = {*self._built_in(), *(key.lstrip("$*") for key in self._store.read().variables), *self._own}
@@ -166,10 +167,6 @@ class Variables:
         self._size, self._own[name] = size, (mark, text)
         self._unsaved.add(name)
 
-    def _may_reuse(self, name: str) -> bool:
-        """A stored secret may have come from the environment, so a caller can pass on only its own."""
-        return name in self._own
-
     def _entry(self, name: str) -> tuple[str, str]:
         if name in self._own:
             entry = self._own[name]
@@ -195,6 +192,14 @@ class Variables:
 def check_size(characters: int, what: str = "variables") -> None:
     if characters > MAX_CHARACTERS:
         raise LimitError(f"{what} may hold at most {MAX_CHARACTERS} characters in all")
+
+
+def _merged(first: str, second: str) -> str:
+    return "".join(sorted({*first, *second}))
+
+
+def _mark_of_name(name: str) -> str:
+    return SECRET if _SECRET_NAME.search(name) else PLAIN
 
 
 def _is_document(text: str) -> bool:

@@ -11,6 +11,7 @@ from storage.expressions.errors import ExpressionError
 from storage.expressions.paths import PATH, Path, as_text, parse_path
 
 MAX_DEPTH = 32
+MAX_TESTS = 1000
 REFERENCE = re.compile(r"[!$][A-Za-z_]\w*(?:\.(?:int|float|bool|str|len))?")
 
 Lookup = Callable[[str], object]  # Gives the value of `!name` or `$NAME`.
@@ -151,6 +152,7 @@ class _Parser:
     def __init__(self, text: str, bare_keys: bool) -> None:
         self._text = text.rstrip()
         self._bare_keys = bare_keys
+        self._tests = 0
         self.token: re.Match[str] | None = None
         self._advance()
 
@@ -183,6 +185,9 @@ class _Parser:
             if not self.accept(")"):
                 raise ExpressionError("and, or, or )", self.word)
             return inner
+        self._tests += 1
+        if self._tests > MAX_TESTS:
+            raise ExpressionError(f"a condition of at most {MAX_TESTS} tests", self.word)
         left = self._operand(self._bare_keys)
         sign = (self.word or "").lower()
         if sign not in _TESTS:

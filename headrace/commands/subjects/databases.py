@@ -69,9 +69,6 @@ def disconnect_dbms(session: Session, arguments: Arguments) -> None:
         return
     if connected(node.config.read(), name) == DEFAULT_DBMS:
         raise CommandError(f"{DEFAULT_DBMS} is always connected")
-    # A database that is down keeps its messages in the journal, and only the ledger shows that they are there.
-    with suppress(UnavailableError):
-        node.flush()
     if _may_hold_rows(node, name):
         raise CommandError(f"database {name} has rows, or messages that wait for it, which would be lost from view")
     with node.config.edit() as config:
@@ -134,6 +131,10 @@ def _place(spec: DatabaseSpec) -> tuple[object, ...]:
 
 
 def _may_hold_rows(node: Node, name: str) -> bool:
+    """One that is down keeps its messages in the journal, and only the ledger shows that they are there."""
+    if node.status().alive:
+        with suppress(UnavailableError):
+            node.flush()
     me = node.config.read().identity.folder_id
     with node.ledger.view() as catalog:
         if not any(me in table.holders for table in matching_tables(catalog, name, "*")):

@@ -82,4 +82,4 @@ def exit_scripts(session: Session, arguments: Arguments) -> None:
 def wait(session: Session, arguments: Arguments) -> None:
     """Pause for some seconds, or for a duration with its unit."""
     session.spend(arguments["time"])
-    time.sleep(min(arguments["time"], 86_400))
+    time.sleep(arguments["time"])

@@ -4,7 +4,7 @@ Counters start again when the ingest process does.
 """
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from headrace.commands.errors import CommandError
@@ -148,7 +148,7 @@ def _text(subscription: Subscription, report: dict[str, Any]) -> str:
     return "\n".join(["", *lines, "", textwrap.indent("\n".join(body), " " * 5)])
 
 
-def _topic_rows(subscription: Subscription, report: dict[str, Any]) -> Iterator[list[object]]:
+def _topic_rows(subscription: Subscription, report: dict[str, Any]) -> Iterator[Sequence[object]]:
     no_column = [""] * 4
     for rule, topic in zip(subscription.topics, report["topics"], strict=True):
         columns = [[each.name, each.type, each.value, str(each.optional)] for each in rule.columns] or [no_column]

@@ -13,6 +13,7 @@ from connectors.kafka_topics import kafka_filter, to_path
 from headrace.commands.effect import await_source
 from headrace.commands.errors import BAD_SYNTAX, CommandError
 from headrace.commands.kinds import ADDRESSES, BOOLEAN, FILE, HOST, PORT, SECRET, TEXT, Kind, choice, join_address
+from headrace.commands.lookups import refresh_ledger
 from headrace.commands.session import Session
 from headrace.commands.spec import Arguments, Option, command, ignored
 from headrace.commands.subscribing import check_shares, subscribe
@@ -195,11 +196,10 @@ def _require_ingest(config: Config) -> None:
 
 
 def _mapping_policy(session: Session, id: str) -> dict[str, Any]:
-    for refresh in (lambda: None, session.node.ledger.sync):
-        refresh()
-        with session.node.ledger.view() as catalog:
-            if (policy := catalog.policies.get(id)) and policy.type == "mapping":
-                return copy.deepcopy(policy.body)
+    refresh_ledger(session.node)
+    with session.node.ledger.view() as catalog:
+        if (policy := catalog.policies.get(id)) and policy.type == "mapping":
+            return copy.deepcopy(policy.body)
     raise HeadraceError(f"expected the id of a mapping policy, found {show(id)}: add it with `blockchain insert`")
 
 

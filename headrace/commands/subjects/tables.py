@@ -104,7 +104,7 @@ def get_schema_changes(session: Session, arguments: Arguments) -> Reply:
 )
 def get_rows_count(session: Session, arguments: Arguments) -> Reply:
     """Count the rows that this node holds."""
-    counts = {}
+    counts: dict[tuple[str, str], int] = {}
     for dbms, names in _held_here(session, arguments):
         with session.node.database(dbms) as database:
             for name in names:
