@@ -5,7 +5,6 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 import polars as pl
@@ -71,10 +70,7 @@ class Extractor:
         if decoded:
             self._make_blocks(work, decoded)
         if work.first_pass:
-            for route, count in Counter(messages.routes).items():
-                route.counts.messages += count
-            for route, arrival in dict(zip(messages.routes, messages.times, strict=True)).items():
-                route.counts.last_message = max(arrival, route.counts.last_message or 0)
+            _count(messages)
         return work
 
     def _gather(self, work: Work) -> bool:
@@ -161,14 +157,15 @@ class Extractor:
 
     def _make_blocks(self, work: Work, decoded: _ByShape) -> None:
         messages = work.messages
+        routes = list(dict.fromkeys(messages.routes))
+        places = {route: place for place, route in enumerate(routes)}
         about_messages = pl.DataFrame(
             {
-                ROUTE: pl.Series([route.number for route in messages.routes], dtype=pl.Int64),
+                ROUTE: pl.Series(list(map(places.__getitem__, messages.routes)), dtype=pl.UInt32),
                 "insert_timestamp": pl.Series(messages.times, dtype=pl.Int64),
                 "tsd_id": pl.Series(messages.batch_numbers, dtype=pl.Int64),
             }
         )
-        routes = {route.number: route for route in set(messages.routes)}
         for shape, taken in decoded.items():
             rows, outer_rows, counts = _rows_of(shape, taken)
             if counts:
@@ -189,7 +186,7 @@ class Extractor:
         outer_rows: list[Any],
         about_messages: pl.DataFrame,
         orders: pl.Series,
-        routes: dict[int, Route],
+        routes: list[Route],
     ) -> None:
         frame = about_messages[orders // (1 << PART_BITS) - work.messages.first]
         columns, doubtful = columns_of(shape, rows, outer_rows, frame["insert_timestamp"])
@@ -217,11 +214,18 @@ class Extractor:
                 messages.routes[index].counts.empty += 1
 
 
+def _count(messages: Messages) -> None:
+    latest = dict(zip(messages.routes, messages.times, strict=True))
+    for route, count in Counter(messages.routes).items():
+        route.counts.messages += count
+        route.counts.last_message = max(latest[route], route.counts.last_message or 0)
+
+
 def _rows_of(shape: Shape, taken: _Decoded) -> tuple[list[Any], list[Any], list[int] | None]:
     """The rows; for each, the message that its readings came in; and each message's count, unless all have one."""
     documents = taken.documents
     if shape.outline.readings:
-        lists = list(map(attrgetter(shape.attributes[True, shape.outline.readings]), documents))
+        lists = shape.pluck[True, shape.outline.readings](documents)
         counts = list(map(len, lists))
         outer_rows = list(itertools.chain.from_iterable(map(itertools.repeat, documents, counts)))
         return list(itertools.chain.from_iterable(lists)), outer_rows, counts

@@ -62,7 +62,7 @@ def block_frames(
                 column, dtype = frame[str(number)].alias(named[0]), WRITE_DTYPES[named[1]]
                 series.append(column if column.dtype == dtype else column.cast(dtype))
         whole = pl.DataFrame(series)
-        output.frames.append(whole if len(members) == block.piece_count else whole.drop_nulls(TABLE))
+        output.frames.append(whole.drop_nulls(TABLE) if series[0].has_nulls() else whole)
 
 
 def record_frames(

@@ -1,6 +1,5 @@
 """Which rule a topic falls under, and which table its rows go to."""
 
-import itertools
 from dataclasses import dataclass, field
 
 from flows.mapping.plans import Getter, Plan
@@ -18,7 +17,6 @@ from storage.status import FilterCounts
 Counts = dict[str, dict[str, FilterCounts]]  # By source key, then filter.
 
 _MAX_REMEMBERED = 200_000
-_numbers = itertools.count()
 
 
 @dataclass(slots=True, eq=False)
@@ -34,7 +32,6 @@ class Route:
     counts: FilterCounts
     refusal: str = ""  # Why none of its messages can be mapped.
     learner: Learner = field(default_factory=Learner)
-    number: int = field(default_factory=_numbers.__next__)
     _targets: dict[tuple[str, str, str | None], Target] = field(default_factory=dict)
 
     @property

@@ -108,7 +108,7 @@ class Shape:
         self.outline = outline
         self.lanes = sorted(outline.lanes, key=repr)
         self.cells = [lane for lane in self.lanes if lane.role is Role.CELL]
-        self.attributes: dict[tuple[bool, Key], str] = {}  # Such as `f0.f2`, by a lane's `outer` and `path`.
+        self.pluck: dict[tuple[bool, Key], Callable[[list[Any]], list[Any]]] = {}  # By a lane's `outer` and `path`.
         fields = [lane for lane in self.lanes if lane.path]
         if outline.bare:
             if any(lane.form in (Form.LIST, Form.UNUSED) for lane in fields):
@@ -139,7 +139,7 @@ class Shape:
                 type = self._struct(found, outer, path, f"{attribute}{member}.")
                 default = msgspec.NODEFAULT if required else type()
             elif len({(field.path, field.type) for field in found}) == 1:
-                self.attributes[outer, path] = attribute + member
+                self.pluck[outer, path] = _plucker(attribute + member)
                 nullable = all(field.nullable for field in found) and found[0].type is not None
                 type = found[0].type | None if nullable else found[0].type
                 default = msgspec.NODEFAULT if required else None
@@ -159,6 +159,12 @@ class _Field:
     @classmethod
     def of(cls, lane: Lane) -> "_Field":
         return cls(lane.path, _WIRE_TYPES[lane.form], lane.required, lane.nullable)
+
+
+@lru_cache(maxsize=4096)
+def _plucker(attribute: str) -> Any:
+    """Twice as fast as `attrgetter`. The attribute is one of ours, such as `f0.f2`, and never a payload's key."""
+    return eval(f"lambda rows: [row.{attribute} for row in rows]")
 
 
 @lru_cache(maxsize=4096)

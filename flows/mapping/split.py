@@ -31,9 +31,14 @@ def _aim(work: Work, record: Record) -> bool:
 
 def _split_block(work: Work, block: Block) -> None:
     keys = [key for key in (ROUTE, DBMS_VALUE, TABLE_VALUE) if key in block.frame.columns]
-    groups = block.frame.group_by(keys).agg(pl.col(ORDER).min(), pl.len()).with_row_index(PIECE)
-    block.frame = block.frame.join(groups.select(*keys, PIECE), on=keys, maintain_order="left")
-    block.piece_count = groups.height
+    groups = block.frame[[*keys, ORDER]].group_by(keys).agg(pl.col(ORDER).min(), pl.len())
+    if keys == [ROUTE]:
+        block.piece_count = len(block.routes)
+        groups, pieces = groups.hstack([groups[ROUTE].alias(PIECE)]), block.frame[ROUTE]
+    else:
+        block.piece_count, groups = groups.height, groups.with_row_index(PIECE)
+        pieces = block.frame[keys].join(groups[[*keys, PIECE]], on=keys, maintain_order="left")[PIECE]
+    block.frame = block.frame.hstack([pieces.alias(PIECE)])
     for group in groups.iter_rows(named=True):
         route = block.routes[group[ROUTE]]
         (plan,) = route.plans

@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -44,7 +43,7 @@ def columns_of(
             continue
         sent = outer_rows if lane.outer else rows
         if not shape.outline.bare:
-            sent = list(map(attrgetter(shape.attributes[lane.outer, lane.path]), sent))
+            sent = shape.pluck[lane.outer, lane.path](sent)
         column = _read(lane.form, sent, shape.outline.zone, doubts)
         if lane.role is Role.ROW_TIME:
             doubts.append((column < times.YEAR_1971) | (column - arrival > times.YEAR))

@@ -13,7 +13,7 @@ from storage.rejects import Reject
 from storage.rows import ORDER, TableLayout
 
 PIECE = "__piece"  # The number of a row's piece.
-ROUTE = "__route"
+ROUTE = "__route"  # A place in `Block.routes`.
 
 
 @dataclass(slots=True)
@@ -32,9 +32,9 @@ class Block:
 
     shape: Shape
     frame: pl.DataFrame
-    routes: dict[int, Route]
+    routes: list[Route]
     pieces: list[Piece] = field(default_factory=list)
-    piece_count: int = 0  # Also those that are not in `pieces`, because this item does not store them.
+    piece_count: int = 0  # Piece numbers are below this.
     _orders: dict[int, pl.Series] | None = None
     _with_values: dict[str, set[int]] = field(default_factory=dict)
 
