@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from storage.config.databases import LOCAL_STORE
+from storage.config.settings import MB
 from storage.config.sources import LISTENER, REST
 from storage.config.store import Config
 from storage.status import IngestStatus, SourceStatus, StoreStatus
@@ -15,6 +16,7 @@ STUCK_SECONDS = 30
 LAG_SECONDS = 5  # Past the buffer's own time.
 # A node is not ready until its sources have had one try, so that a publish that follows /health is not missed.
 _FIRST_TRY_SECONDS = 5
+_LOW_DISK = 64 * MB
 
 
 class SourceHealth(Struct):
@@ -56,12 +58,17 @@ class HealthWatch:
         self._ingest_pid = 0
         self._settle_by = 0.0
 
-    def judge(self, config: Config, status: IngestStatus, head: int, size: int, master_error: str | None) -> Health:
+    def judge(
+        self, config: Config, status: IngestStatus, head: int, size: int, master_error: str | None, free: int
+    ) -> Health:
+        """`head` and `size` are the journal's, and `free` is the bytes left on its disk."""
         identity = config.identity
         health = Health("ok", True, identity.name, identity.role, [], master=identity.master)
         starting = master_error is None
         if master_error:
             health.problems.append(f"the ledger is not in sync with the master: {master_error}")
+        if free < _LOW_DISK:
+            health.problems.append(f"the data folder's disk has only {free // MB} MB left")
         if identity.ingests:
             position = min(_stores(config, status).values(), key=lambda store: store.position).position
             health.backlog = Backlog(max(0, head - position), size, self._waited(head, position))

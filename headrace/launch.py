@@ -102,8 +102,14 @@ def take_place(node: Node, place: Place, listener: socket.socket) -> None:
     if place.master and not ((match := _ADDRESS.fullmatch(place.master)) and 0 < int(match[2]) < 65536):
         raise HeadraceError(f"--master must be HOST:PORT, not {place.master!r}")
     bound, port = listener.getsockname()[:2]
+    with node.ledger.view() as catalog:
+        has_ledger = catalog.length > 0
     with node.config.edit() as config:
         me = config.identity
+        if place.master and not me.master and has_ledger:
+            raise HeadraceError(
+                f"{node.folder.path} has a ledger of its own, so it cannot join: use a new --data folder"
+            )
         me.role = place.role or ("operator" if place.master and not me.master else me.role)
         joins = me.role in ("operator", "query")
         if place.master and not joins:
@@ -114,9 +120,9 @@ def take_place(node: Node, place: Place, listener: socket.socket) -> None:
         me.name, me.company = place.name or me.name, place.company or me.company
         if not (me.name + me.company).isprintable():
             raise HeadraceError("--name and --company must be printable text")
-        me.host = place.advertise or (
-            socket.gethostname() if ipaddress.ip_address(bound).is_unspecified else place.host
-        )
+        everywhere = ipaddress.ip_address(bound).is_unspecified
+        me.host = place.advertise or (socket.gethostname() if everywhere else place.host)
+        me.local_host = ("::1" if ":" in bound else "127.0.0.1") if everywhere else bound
         me.port, me.tls = port, place.tls_cert is not None
         if me.master == me.address:
             raise HeadraceError(f"--master {me.master} is this node itself")

@@ -1,5 +1,6 @@
 """One node, as the HTTP service, commands and the console see it."""
 
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -17,9 +18,8 @@ from storage.ledger.ledger import Ledger
 from storage.status import IngestStatus, read_status
 
 if TYPE_CHECKING:
-    from storage.databases.database import Database
-
     from query.pool import QueryPool
+    from storage.databases.database import Database
 
 # An ingest process that is starting, or being restarted, gets this long to appear before a flush gives up on it.
 _INGEST_START_SECONDS = 10
@@ -37,6 +37,7 @@ class Node:
         self.journal = Journal(folder)
         self.membership = Membership(self.ledger, self.config)
         self._watch = HealthWatch()
+        self._watched_journal = Journal(folder)  # Health must answer while an append is stuck.
         self._queries: QueryPool | None = None
         self._lock = threading.Lock()
 
@@ -53,8 +54,14 @@ class Node:
         return read_status(self.folder)
 
     def health(self) -> Health:
+        journal = self._watched_journal
         return self._watch.judge(
-            self.config.read(), self.status(), self.journal.head(), self.journal.size(), self.membership.error
+            self.config.read(),
+            self.status(),
+            journal.head(),
+            journal.size(),
+            self.membership.error,
+            shutil.disk_usage(self.folder.path).free,
         )
 
     def flush(self, timeout: float = 120) -> None:
@@ -102,3 +109,4 @@ class Node:
         if self._queries is not None:
             self._queries.close()
         self.journal.file.close()
+        self._watched_journal.file.close()

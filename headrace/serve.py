@@ -19,10 +19,12 @@ import uvloop
 from headrace.commands.scheduler import Scheduler
 from headrace.http.app import App
 from headrace.http.connections import Connection
+from headrace.http.threads import WATCH
 from headrace.launch import server_tls
 from headrace.node import Node
 from headrace.terminal import start_logging
 from storage.credentials import is_loopback
+from storage.errors import UnavailableError
 from storage.folder import DataFolder
 
 DRAIN_SECONDS = 10
@@ -85,11 +87,19 @@ async def _run(
                 connection.tick(app.guard.config.limits.client_seconds)
             await asyncio.sleep(1)
 
+    async def watch_backlog() -> None:
+        """A backlog's age is counted from when it was first seen, so look even if nobody asks."""
+        while True:
+            await asyncio.sleep(2)
+            with suppress(UnavailableError, OSError):  # /health reports these itself.
+                await WATCH.run(node.health)
+
     node.queries  # noqa: B018  Starts the first worker, so that the first query need not wait for it.
     async with asyncio.TaskGroup() as tasks:
-        ticking = tasks.create_task(every_second())
+        chores = [tasks.create_task(chore()) for chore in (every_second, watch_backlog)]
         await server.serve([listener])
-        ticking.cancel()
+        for task in chores:
+            task.cancel()
     await app.data.intake.close()
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from headrace.launch import Place, Setup, announce, apply_setup, claim, ensure_admin, listen, take_place
@@ -30,12 +31,19 @@ log = logging.getLogger(__name__)
 
 
 class Child:
-    """`pulse(pid)` says whether the process has shown life since it was last asked."""
+    """`pulse(pid)` says whether the process has shown life since it was last asked. `tidy` runs before each start."""
+
+    _process: subprocess.Popen[bytes]
 
     def __init__(
-        self, name: str, arguments: Sequence[str], pulse: Callable[[int], bool], fds: Sequence[int] = ()
+        self,
+        name: str,
+        arguments: Sequence[str],
+        pulse: Callable[[int], bool],
+        fds: Sequence[int] = (),
+        tidy: Callable[[], None] = lambda: None,
     ) -> None:
-        self._name, self._arguments, self._pulse, self._fds = name, arguments, pulse, fds
+        self._name, self._arguments, self._pulse, self._fds, self._tidy = name, arguments, pulse, fds, tidy
         self._pause = 0.0
         self._restart_at: float | None = None
         self._spawn()
@@ -72,6 +80,7 @@ class Child:
 
     def _spawn(self) -> None:
         self._started, self._restart_at, self._silent, self._seen = time.monotonic(), None, 0.0, False
+        self._tidy()
         self._process = subprocess.Popen(
             [sys.executable, "-m", *self._arguments],
             stdin=subprocess.DEVNULL,
@@ -162,4 +171,6 @@ def _ingest(folder: DataFolder, stuck_seconds: float) -> Child:
         status = read_status(folder)
         return status.pid == pid and status.alive and status.stalled_seconds < stuck_seconds * _STALL_FACTOR
 
-    return Child("ingest", ["bytewax.run", f"flows.ingest:flow(data={str(folder.path)!r})"], pulse)
+    # A killed process that nobody has reaped yet still seems alive, and its last status would pass for ready.
+    forget = partial(folder.status.unlink, missing_ok=True)
+    return Child("ingest", ["bytewax.run", f"flows.ingest:flow(data={str(folder.path)!r})"], pulse, tidy=forget)

@@ -1,5 +1,6 @@
 """Puts the commands together, and turns errors into messages and exit codes."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -50,10 +51,12 @@ def build() -> TyperGroup:
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build()(prog_name="headrace")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (HeadraceError, UnavailableError, OSError) as error:
+    except (HeadraceError, UnavailableError, OSError, UnicodeError) as error:
         print(f"headrace: {many_lines(str(error))}", file=sys.stderr)
         sys.exit(UNAVAILABLE if isinstance(error, UnavailableError) else REFUSED)

@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
+from msgspec.structs import replace
 from typer import Context
 
 from headrace.client import Client
@@ -24,7 +25,9 @@ def connect(context: Context) -> Client:
         identity = ConfigStore(DataFolder(data)).read().identity
         # The folder's token goes to the folder's own node, and to no other.
         if port in (None, identity.port):
-            url, ca = identity.url, ca or identity.peer_ca
+            # A certificate names the address that the node advertises.
+            url = (identity if identity.tls else replace(identity, host=identity.local_host)).url
+            ca = ca or identity.peer_ca
             if not (token or user) and (data / ADMIN_TOKEN_FILE).is_file():
                 token = (data / ADMIN_TOKEN_FILE).read_text()
     login = (user, context.params["password"] or getpass.getpass()) if user else None

@@ -1,7 +1,7 @@
 """`start` and `serve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -87,4 +87,5 @@ def serve(
 def _place(context: Context) -> Place:
     """Its fields are named after the options."""
     given = {name: context.params[name] for name in Place.__dataclass_fields__}
-    return Place(**{name: str(value) if isinstance(value, Path) else value for name, value in given.items()})
+    files: dict[str, Any] = {name: str(value) for name, value in given.items() if isinstance(value, Path)}
+    return Place(**given | files)

@@ -12,7 +12,7 @@ from headrace.commands import errors as codes
 from headrace.commands.errors import CommandError
 from headrace.commands.session import Session
 from headrace.http.replies import INERT, describe, stream
-from headrace.http.requests import Headers, agent, parameters, read_body, text
+from headrace.http.requests import Headers, parameters, read_body, text
 from headrace.http.threads import COMMANDS
 from headrace.node import Node
 from query.errors import SqlError
@@ -25,14 +25,8 @@ _URL_SEPARATOR = re.compile(rb"\?(?=(?:command|destination|subset|timeout|user-a
 _URL_COMMAND = re.compile(rb"(?:^|[?&])command=", re.IGNORECASE)
 
 
-def wants_console(scope: Scope, headers: Headers) -> bool:
-    """Whether a request for `/` carries no command."""
-    return (
-        scope["method"] in ("GET", "HEAD")
-        and b"command" not in headers
-        and not _URL_COMMAND.search(scope["query_string"])
-        and agent(headers) not in (b"anylog", b"grafana")
-    )
+def has_command(scope: Scope, headers: Headers) -> bool:
+    return b"command" in headers or bool(_URL_COMMAND.search(scope["query_string"]))
 
 
 async def answer(node: Node, request: Request, headers: Headers) -> Response:

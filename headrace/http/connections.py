@@ -24,13 +24,12 @@ class Connection(DirectPosts):
         self._requests = 0
         self._waiting_for: tuple[str | None, int] = (None, 0)
         self._waited = 0
-        self._refused = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if len(self.connections) > self.service.guard.config.limits.connections:
             # The refusal waits for the request: closing on unread bytes would reset the connection and lose the reply.
-            self._refused = True
+            self.refused = True
             self.app = self._refuse
 
     def data_received(self, data: bytes) -> None:
@@ -81,7 +80,7 @@ class Connection(DirectPosts):
         self._waited = self._waited + 1 if same and (what == "headers" or not self._progressed(what)) else 0
         self._waiting_for = (what, self._requests)
         self._recent_bytes = 0
-        if self._waited < (_REFUSED_SECONDS if self._refused else client_seconds):
+        if self._waited < (_REFUSED_SECONDS if self.refused else client_seconds):
             return
         if what in ("headers", "body") and not self.transport.is_closing():
             self._close_with(408, f"the request's {what} took too long (client_seconds = {client_seconds})")

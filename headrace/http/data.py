@@ -1,32 +1,27 @@
-"""Messages that arrive over HTTP. This is the hot path, so it is bare ASGI."""
+"""Messages that arrive over HTTP. This is a hot path, so it is bare ASGI. `direct` takes the smallest ones."""
 
-import asyncio
 import gzip
 import hashlib
 import io
 import zlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from urllib.parse import unquote_to_bytes
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
+from starlette.types import Scope, Send
 
 from connectors.rest import RestIntake
 from flows.mapping.decode import parse, split_message
+from headrace.http.bodies import Body
 from headrace.http.replies import text_response
-from headrace.http.requests import Headers, limited, read_body, text, too_large
+from headrace.http.requests import Headers, read_body, text
 from headrace.http.threads import STREAMS
-from storage.config.settings import MB
 from storage.config.sources import PUT, REST
 from storage.config.store import Config
 from storage.errors import HeadraceError
 from storage.names import database_name, table_name
 
 DATA_PREFIX = b"/data/"
-SMALL_BODY = 64 * 1024  # The server buffers this much for a connection in any case.
-_BODIES_AT_ONCE = 96 * MB
 
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _ACCEPTED = {"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"0")]}
@@ -42,23 +37,19 @@ def is_data(method: str, path: bytes, headers: Headers) -> bool:
 class DataPath:
     def __init__(self, intake: RestIntake) -> None:
         self.intake = intake
-        self._held = 0
-        self._room = asyncio.Condition()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send, headers: Headers, config: Config) -> None:
+    async def __call__(self, scope: Scope, body: Body, send: Send, headers: Headers, config: Config) -> None:
         source, topic = self.address(scope["method"], scope["raw_path"], headers, config)
-        limit = config.limits.message_bytes
-        receive = limited(receive, headers, limit)
-        known_size = b"transfer-encoding" not in headers and b"content-encoding" not in headers
-        async with self._memory(int(headers.get(b"content-length", 0)) if known_size else limit):
-            payload = await read_body(receive)
-            if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
-                payload = await STREAMS.run(_decompress, payload, encoding, limit)
-            if source == PUT and not _is_json(payload):
-                await STREAMS.run(_refuse_unreadable, payload)
-            await self.intake.accept(source, topic, payload)
+        payload = await read_body(body.receive)
+        if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
+            await body.hold(config.limits.message_bytes)
+            payload = await STREAMS.run(_decompress, payload, encoding, config.limits.message_bytes + 1)
+            body.check(len(payload))
+        if source == PUT and not _is_json(payload):
+            await STREAMS.run(_refuse_unreadable, payload)
+        await self.intake.accept(source, topic, payload)
         if source == PUT:
-            await text_response(put_receipt(headers, payload))(scope, receive, send)
+            await text_response(_put_receipt(headers, payload))(scope, body.receive, send)
         else:
             await send(_ACCEPTED)
             await send(_END)
@@ -77,24 +68,8 @@ class DataPath:
         topic = headers.get(b"topic", b"")
         return REST, text(topic, "the topic header") if topic else self.intake.first_topic()
 
-    @asynccontextmanager
-    async def _memory(self, size: int) -> AsyncIterator[None]:
-        """Large bodies take turns, so that many at once cannot use up memory."""
-        if size <= SMALL_BODY:
-            yield
-            return
-        async with self._room:
-            await self._room.wait_for(lambda: not self._held or self._held + size <= _BODIES_AT_ONCE)
-            self._held += size
-        try:
-            yield
-        finally:
-            self._held -= size
-            async with self._room:
-                self._room.notify_all()
 
-
-def put_receipt(headers: Headers, payload: bytes) -> str:
+def _put_receipt(headers: Headers, payload: bytes) -> str:
     streaming = headers.get(b"mode", b"").lower() == b"streaming"
     digest = "0" if streaming else hashlib.md5(payload, usedforsecurity=False).hexdigest()
     return f'{{"AnyLog.status":"Success", "AnyLog.hash": "{digest}" }}'
@@ -123,25 +98,22 @@ def _is_json(payload: bytes) -> bool:
 
 def _refuse_unreadable(payload: bytes) -> None:
     """AnyLog's clients expect an error from a PUT with no data in it. Bad parts of any other become rejects."""
-    errors = []
+    first_error = None
     for element in split_message(payload, "utf-8"):
         try:
             parse(element.json)
         except HeadraceError as error:
-            errors = errors or [error]
+            first_error = first_error or error
         else:
             return
-    if errors:
-        raise errors[0]
+    if first_error:
+        raise first_error
 
 
-def _decompress(body: bytes, encoding: bytes, limit: int) -> bytes:
+def _decompress(body: bytes, encoding: bytes, most: int) -> bytes:
     if encoding != b"gzip":
         raise HTTPException(415, "the only Content-Encoding that is accepted is gzip")
     try:
-        payload = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
     except (OSError, EOFError, zlib.error) as error:
         raise HeadraceError(f"the body is not valid gzip: {error}") from None
-    if len(payload) > limit:
-        raise too_large(limit)
-    return payload

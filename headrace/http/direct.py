@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from headrace.http.app import App, failure
-from headrace.http.data import SMALL_BODY, is_data
+from headrace.http.bodies import SMALL_BODY
+from headrace.http.data import is_data
 from storage.errors import HeadraceError
 
 _ACCEPTED = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n"
@@ -35,6 +36,7 @@ class _Post:
 class DirectPosts(HttpToolsProtocol):
     service: ClassVar[App]
     cycle: Any
+    refused = False  # The connection is past the limit.
 
     def on_headers_complete(self) -> None:
         if address := self._address():
@@ -59,8 +61,8 @@ class DirectPosts(HttpToolsProtocol):
             stored.add_done_callback(lambda _: self._answer(post, stored.exception()))
 
     def _address(self) -> tuple[str, str] | None:
-        parser, url, service = self.parser, self.url, self.service
-        if (self.cycle and not self.cycle.response_complete) or self.flow.write_paused or self.app is not service:
+        parser, url = self.parser, self.url
+        if (self.cycle and not self.cycle.response_complete) or self.flow.write_paused or self.refused:
             return None
         if parser.get_method() != b"POST" or not parser.should_keep_alive() or parser.get_http_version() != "1.1":
             return None
@@ -69,8 +71,8 @@ class DirectPosts(HttpToolsProtocol):
             return None
         if int(headers.get(b"content-length", 0)) <= SMALL_BODY:
             with suppress(HeadraceError, HTTPException):
-                if service.guard.known_access(headers) in ("write", "admin"):
-                    return service.data.address("POST", url, headers, service.guard.config)
+                if self.service.guard.known_access(headers) in ("write", "admin"):
+                    return self.service.data.address("POST", url, headers, self.service.guard.config)
         return None
 
     def _answer(self, post: _Post, error: BaseException | None) -> None:

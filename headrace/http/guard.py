@@ -67,15 +67,12 @@ class Guard:
         return access
 
 
-def unauthorized(headers: Headers) -> HTTPException:
+def unauthorized(headers: Headers, from_peer: bool) -> HTTPException:
     # A Basic challenge makes a browser show its own prompt, on top of the console's form.
     scheme = "Bearer" if b"x-requested-with" in headers else "Basic"
     problem = "wrong credentials" if b"authorization" in headers else "this node needs credentials"
-    return HTTPException(
-        401,
-        f"{problem}: send a bearer token, or a user and password",
-        {"WWW-Authenticate": f'{scheme} realm="headrace"'},
-    )
+    remedy = "give every node the same --peer-token" if from_peer else "send a bearer token, or a user and password"
+    return HTTPException(401, f"{problem}: {remedy}", {"WWW-Authenticate": f'{scheme} realm="headrace"'})
 
 
 def require(access: Access, needed: Access) -> None:

@@ -3,9 +3,9 @@
 from urllib.parse import parse_qsl
 
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive
+from starlette.types import Receive
 
-from storage.errors import HeadraceError, LimitError
+from storage.errors import HeadraceError
 
 Headers = dict[bytes, bytes]  # By lower-case name.
 
@@ -28,29 +28,6 @@ def parameters(query: bytes) -> dict[str, str]:
 def agent(headers: Headers) -> bytes:
     """`anylog`, `grafana`, `curl`..."""
     return (headers.get(b"anylog-agent") or headers.get(b"user-agent", b"")).partition(b"/")[0].lower()
-
-
-def too_large(limit: int) -> LimitError:
-    return LimitError(f"the request's body is over the limit (message_bytes = {limit})")
-
-
-def limited(receive: Receive, headers: Headers, limit: int) -> Receive:
-    """Refuse a body over the limit: before it is read if its length is declared, or else as soon as it passes it."""
-    if b"transfer-encoding" not in headers:
-        if int(headers.get(b"content-length", 0)) > limit:
-            raise too_large(limit)
-        return receive
-    left = limit
-
-    async def counting() -> Message:
-        nonlocal left
-        message = await receive()
-        left -= len(message.get("body", b""))
-        if left < 0:
-            raise too_large(limit)
-        return message
-
-    return counting
 
 
 async def read_body(receive: Receive) -> bytes:

@@ -15,6 +15,7 @@ class Identity(Struct):
     company: str = "headrace"
     role: Role = "all"
     host: str = "127.0.0.1"  # As other nodes reach it.
+    local_host: str = "127.0.0.1"  # As programs on its own machine reach it.
     port: int = DEFAULT_PORT
     tls: bool = False
     master: str | None = None  # host:port; None if this node is the master.

@@ -24,8 +24,8 @@ def running(position=0, busy_seconds=0, **more):
     return IngestStatus(os.getpid(), time.monotonic(), stores=stores, **more)
 
 
-def judge(watch, status, head=0, size=0, **config):
-    return watch.judge(Config(Identity("0" * 32), **config), status, head, size, "")
+def judge(watch, status, head=0, size=0, free=2**40, **config):
+    return watch.judge(Config(Identity("0" * 32), **config), status, head, size, "", free)
 
 
 def test_a_backlog_shows_once_it_has_waited_and_clears_when_it_is_stored(clock):
@@ -43,6 +43,7 @@ def test_stuck_steps_and_a_full_journal_show():
     assert (stalled.ready, stalled.problems) == (False, ["the dataflow has been stuck for 45 s"])
     assert "write to database mydb has been stuck" in judge(HealthWatch(), running(busy_seconds=45)).problems[0]
     assert "journal_bytes" in judge(HealthWatch(), running(), size=2**40).problems[0]
+    assert judge(HealthWatch(), running(), free=2**20).problems == ["the data folder's disk has only 1 MB left"]
 
 
 def test_a_node_is_ready_once_its_sources_have_had_a_try(clock):

@@ -221,6 +221,18 @@ def test_a_body_over_the_limit_is_refused_unread(node):
         assert node.http.post("/data/big", content=bomb, headers={"Content-Encoding": "gzip"}).status_code == 413
 
 
+def test_large_bodies_take_turns_and_stalled_ones_hold_up_nobody(node):
+    head = b"POST /data/stalled HTTP/1.1\r\nHost: localhost\r\nContent-Length: 16000000\r\n\r\n[1,"
+    blank = b" " * 12_000_000
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(8) as pool:
+        for _ in range(20):
+            stack.enter_context(connect(node, head))
+        replies = pool.map(
+            lambda n: node.http.post("/query", content=b"select %d as n" % n + blank, timeout=20), range(8)
+        )
+        assert [reply.json() for reply in replies] == [[{"n": n}] for n in range(8)]
+
+
 def test_endless_headers_and_other_protocols_are_refused(node):
     with connect(node, b"GET / HTTP/1.1\r\nx: ") as connection, pytest.raises(ConnectionError):
         for _ in range(1000):

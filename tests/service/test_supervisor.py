@@ -48,6 +48,8 @@ def test_a_signal_drains_into_the_database_and_exits_0(start_node, number):
     with closing(sqlite3.connect(node.folder / "databases" / "mydb.db")) as database:
         assert sorted(n for (n,) in database.execute("select n from counter_1")) == sorted(load.acknowledged)
     assert "Traceback" not in node.log
+    late_joiner = headrace("start", "--data", node.folder, "--port", 0, "--master", f"127.0.0.1:{free_port()}")
+    assert late_joiner.returncode == 1 and "a ledger of its own" in late_joiner.stderr
 
 
 def test_a_stuck_process_shows_and_is_restarted(start_node):
