@@ -2,14 +2,17 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from headrace.node import Node
+from query.requests import QueryRequest
 from storage.errors import HeadraceError, LimitError
 from storage.ledger import namespace
 from storage.ledger.catalog import Catalog
 from storage.ledger.namespace import Leaf
 from storage.ledger.tables import ROW_TIME_KEY, Column, Table, spelling
+from storage.names import quote
 from storage.types import ROW_TIME, SQL_TYPES
 
 MOST_PLACES = 500
@@ -54,8 +57,18 @@ def latest(node: Node, places: list[Place]) -> list[dict[str, Any] | None]:
         raise LimitError(f"ask for the last values of at most {MOST_PLACES} topics at once")
     with node.ledger.view() as catalog:
         groups = [place.leaves(catalog) for place in places]
-    rows = iter(node.queries.latest([leaf for group in groups for leaf in group]))
-    return [_newest([next(rows) for _ in group]) for group in groups]
+    rows = iter(node.queries.latest([leaf for group in groups for leaf in group if not leaf.where]))
+    return [_newest([_latest_where(node, leaf) if leaf.where else next(rows) for leaf in group]) for group in groups]
+
+
+def _latest_where(node: Node, leaf: Leaf) -> dict[str, Any] | None:
+    """A hand-written policy's own condition takes a whole query."""
+    sql = f"select * from {quote(leaf.namespace)} where timestamp <= now() order by timestamp desc limit 1"
+    try:
+        body = b"".join(node.queries.run(QueryRequest(sql, leaf.dbms, subset=True)).chunks)
+    except HeadraceError:  # One bad condition must not blank the tree. Opening the topic shows the error.
+        return None
+    return next(iter(msgspec.json.decode(body, type=list[dict[str, Any]])), None)
 
 
 def _newest(rows: list[dict[str, Any] | None]) -> dict[str, Any] | None:

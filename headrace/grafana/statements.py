@@ -21,8 +21,6 @@ _BARE_INCREMENTS = re.compile(r"\bincrements\s*\(\s*\)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Measure:
-    """One function of one column. `column` is left out of names when there is only one."""
-
     function: str
     column: str
     alias: str
@@ -49,8 +47,9 @@ def summary(panel: Panel, payload: Payload, source: str, wanted: list[Measure], 
     time = _time_column(payload)
     outputs = [f"max({time}) as {TIME}", *(f"{one.function}({quote(one.column)}) as {one.alias}" for one in wanted)]
     if payload.type == "period":
-        only = f", ({payload.where}\n)" if payload.where.strip() else ""
-        conditions = [f"period(second, {panel.interval_seconds()}, '{panel.range.end.isoformat()}', {time}{only})"]
+        # Inside `period`, the dashboard's condition chooses the last row. Outside, it filters the rest.
+        arguments = ["second", str(panel.interval_seconds()), f"'{panel.range.end.isoformat()}'", time]
+        conditions = [f"period({', '.join(arguments + _own_condition(payload))})", *_own_condition(payload)]
     else:
         outputs.insert(0, _increments(panel, payload))
         conditions = _conditions(panel, payload)
@@ -79,8 +78,12 @@ def _increments(panel: Panel, payload: Payload) -> str:
 def _conditions(panel: Panel, payload: Payload) -> list[str]:
     time, span = _time_column(payload), panel.range
     within = [f"{time} >= '{span.start.isoformat()}'", f"{time} <= '{span.end.isoformat()}'"]
+    return within * payload.time_range + _own_condition(payload)
+
+
+def _own_condition(payload: Payload) -> list[str]:
     # The line break ends a `--` comment before the bracket.
-    return within * payload.time_range + [f"({payload.where}\n)"] * bool(payload.where.strip())
+    return [f"({payload.where}\n)"] if payload.where.strip() else []
 
 
 def _masked(sql: str) -> str:

@@ -60,7 +60,11 @@ async function refreshSession(signal) {
   const first = !session;
   session = await json("console/session", { signal });
   setClock(session.now);
-  const state = h("a", { href: href("nodes") }, badge(...(session.healthy ? ["good", "Healthy"] : ["bad", "Unhealthy"])));
+  const state = h(
+    "a",
+    { href: href("nodes") },
+    badge(...(session.healthy ? ["good", "Healthy"] : ["bad", "Unhealthy"])),
+  );
   if (who.textContent !== session.name + state.textContent) fill(who, h("span.node-name", null, session.name), state);
   if (!first) return;
   fill(

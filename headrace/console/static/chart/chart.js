@@ -12,7 +12,11 @@ const REACH = 40; // How many pixels from the crosshair a point may be and still
 export const swatch = (series) => h(`span.swatch.${colour(series.colour)}`);
 
 function valueTicks(lane, height) {
-  if (lane.every((series) => series.stepped)) return [{ at: 0, label: "false" }, { at: 1, label: "true" }];
+  if (lane.every((series) => series.stepped))
+    return [
+      { at: 0, label: "false" },
+      { at: 1, label: "true" },
+    ];
   const points = lane.flatMap((series) => series.points);
   const low = points.reduce((least, point) => Math.min(least, point.low), Infinity);
   const high = points.reduce((most, point) => Math.max(most, point.high), -Infinity);
@@ -137,15 +141,26 @@ export class Chart {
       .filter(({ point }) => point && Math.abs(x(point.x) - cursor) <= REACH);
     const dot = ({ series, y, point }) =>
       svg("circle", { class: colour(series.colour), cx: x(point.x), cy: y(point.y), r: 4 });
-    fill(this.#overlay, svg("line", { class: "crosshair", x1: cursor, x2: cursor, y1: top, y2: bottom }), hits.map(dot));
+    fill(
+      this.#overlay,
+      svg("line", { class: "crosshair", x1: cursor, x2: cursor, y1: top, y2: bottom }),
+      hits.map(dot),
+    );
     if (!hits.length) return;
 
-    const at = nearest(hits.map(({ point }) => point), valueAt(cursor)).x;
+    const at = nearest(
+      hits.map(({ point }) => point),
+      valueAt(cursor),
+    ).x;
     const reading = ({ series, point }) => {
       const spread = point.low < point.high && h("small", null, `${number(point.low)} to ${number(point.high)}`);
       return h("p", null, swatch(series), h("span.name", null, series.label), spread, h("b", null, number(point.y)));
     };
-    fill(this.#tip, h("time", null, this.#view.numeric ? number(at) : fullTime(at)), hits.map(reading)).hidden = false;
+    fill(
+      this.#tip,
+      h("time", null, this.#view.numeric ? number(at) : fullTime(at).replace(".000", "")),
+      hits.map(reading),
+    ).hidden = false;
     const before = cursor - this.#tip.offsetWidth - 14;
     this.#tip.style.left = `${Math.max(0, cursor > width / 2 ? before : Math.min(cursor + 14, width - this.#tip.offsetWidth))}px`;
   }

@@ -14,7 +14,9 @@ function runs(points) {
   const usual = gaps.filter(Boolean).sort((a, b) => a - b);
   const longest = usual.length < 8 ? Infinity : GAP_FACTOR * usual[usual.length >> 1];
   const found = [];
-  points.forEach((point, index) => (index && gaps[index - 1] <= longest ? found.at(-1).push(point) : found.push([point])));
+  points.forEach((point, index) =>
+    index && gaps[index - 1] <= longest ? found.at(-1).push(point) : found.push([point]),
+  );
   return found;
 }
 
@@ -35,9 +37,15 @@ export function marks(series, x, y, width) {
     "g",
     { class: colour(series.colour) },
     path("band", parts.filter((run) => run.some((point) => point.low < point.high)).map(outline)),
-    path("bridge", parts.slice(1).map((run, index) => trace([parts[index].at(-1), run[0]]))),
+    path(
+      "bridge",
+      parts.slice(1).map((run, index) => trace([parts[index].at(-1), run[0]])),
+    ),
     path("line", parts.map(trace)),
-    path("dots", dots.map((point) => [place(point, point.y), place(point, point.y)])),
+    path(
+      "dots",
+      dots.map((point) => [place(point, point.y), place(point, point.y)]),
+    ),
   );
 }
 

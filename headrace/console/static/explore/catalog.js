@@ -22,15 +22,18 @@ export function readings(row) {
   return present.sort((a, b) => rank(a) - rank(b));
 }
 
-export function summary(row) {
-  const found = readings(row).slice(0, 6);
-  if (found[0]?.[0] === "value") return brief(found[0][1]);
-  return found.map(([name, value]) => `${name} ${brief(value)}`).join(" · ");
+/** The reading that stands for a row, as `[column, text]`. A column called `value` needs no name. */
+export function headline(row) {
+  const [name, value] = readings(row)[0] ?? ["value", null];
+  return [name === "value" ? "" : name, brief(value)];
 }
 
 export const lineage = (level) => (level.parent ? [...lineage(level.parent), level] : []);
 export const leavesOf = (level) => [...(level.tag ? [level] : []), ...level.children.flatMap(leavesOf)];
-export const spelling = (level) => lineage(level).map((one) => one.label).join("/");
+export const spelling = (level) =>
+  lineage(level)
+    .map((one) => one.label)
+    .join("/");
 
 export class Catalog {
   root = null;
@@ -69,7 +72,10 @@ export class Catalog {
     const wanted = text.trim().toLowerCase();
     let test = (name) => wanted.split(/\s+/).every((word) => name.includes(word));
     if (/(^|\/)(\+\/|[+#]$)/.test(wanted)) {
-      const wildcards = new Map([["+", "[^/]*"], ["#", ".*"]]);
+      const wildcards = new Map([
+        ["+", "[^/]*"],
+        ["#", ".*"],
+      ]);
       const levels = wanted.split("/").map((part) => wildcards.get(part) ?? part.replace(/\W/g, "\\$&"));
       const pattern = new RegExp(`^${levels.join("/")}$`);
       test = (name) => pattern.test(name);

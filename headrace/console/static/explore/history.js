@@ -16,7 +16,12 @@ const FIRST_FIELDS = 3;
 function shortNames(leaves) {
   const paths = leaves.map(lineage);
   const shared = paths[0].findIndex((level, at) => paths.some((path) => at === path.length - 1 || path[at] !== level));
-  return paths.map((path) => path.slice(shared).map((level) => level.label).join("/"));
+  return paths.map((path) =>
+    path
+      .slice(shared)
+      .map((level) => level.label)
+      .join("/"),
+  );
 }
 
 function chosenColumns(table, params, most) {
@@ -31,7 +36,7 @@ function statistics({ points }) {
   const total = (part) => points.reduce((sum, point) => sum + part(point), 0);
   const mean = total((point) => point.y * point.weight) / total((point) => point.weight);
   const [lows, highs] = [points.map((point) => point.low), points.map((point) => point.high)];
-  return [Math.min(...lows), mean, Math.max(...highs), points.at(-1).y].map(number);
+  return [Math.min(...lows), mean, Math.max(...highs), total((point) => point.rows)].map(number);
 }
 
 export function historyCard(leaves, signal) {
@@ -48,9 +53,13 @@ export function historyCard(leaves, signal) {
       const field = shown.has(name) ? [...shown].filter((other) => other !== name) : [...shown, name];
       navigate({ field });
     };
-    const chip = (name) => button(null, title(name), () => toggle(name), { class: "chip", "aria-pressed": shown.has(name) });
+    const chip = (name) =>
+      button(null, title(name), () => toggle(name), { class: "chip", "aria-pressed": shown.has(name) });
     const all = new Set([...tables.flatMap(drawable).map(({ name }) => name), ROW_COUNT]);
-    const choices = [["together", "One axis"], ["separate", "Stacked"]];
+    const choices = [
+      ["together", "One axis"],
+      ["separate", "Stacked"],
+    ];
     const layout = segments("Layout", choices, separate ? "separate" : "together", (layout) => navigate({ layout }));
     redraw(fields, h("div.actions.chips", null, [...all].map(chip)), series.length > 1 && layout);
   }
@@ -61,7 +70,7 @@ export function historyCard(leaves, signal) {
       return leaves.length > 1 && iconButton("close", `Take ${label} off the chart`, () => navigate({ topic }));
     };
     const line = (one) => [h("span.name", null, swatch(one), one.label, remove(one)), ...statistics(one)];
-    redraw(legend, grid("Legend", ["Series", "Min#", "Mean#", "Max#", "Last#"], series.map(line)));
+    redraw(legend, grid("Legend", ["Series", "Min#", "Mean#", "Max#", "Readings#"], series.map(line)));
   }
 
   /** Returns the range that is now drawn. */

@@ -14,7 +14,11 @@ import { within } from "./series.js";
 
 const RECENT_ROWS = 50;
 const MOST_READINGS = 5;
-const TABS = [["rows", "Recent rows"], ["columns", "Columns"], ["changes", "Changes"]];
+const TABS = [
+  ["rows", "Recent rows"],
+  ["columns", "Columns"],
+  ["changes", "Changes"],
+];
 
 const code = (text) => h("code", null, text);
 const when = (iso) => (iso ? dateTime(Date.parse(iso)) : "");
@@ -55,7 +59,10 @@ export function leafView(leaves, catalog, signal) {
     const describe = ({ tag }) => json(`console/columns?${new URLSearchParams(tag.place)}`, { signal: running });
     const tables = await Promise.all(leaves.map(describe));
     holders.textContent = tables[0].nodes.join(", ");
-    const schema = new Map([["columns", columnGrid], ["changes", changeGrid]]).get(params.get("tab"));
+    const schema = new Map([
+      ["columns", columnGrid],
+      ["changes", changeGrid],
+    ]).get(params.get("tab"));
     if (schema) redraw(panel, schema(tables[0]));
     range = await history.load(params, tables, running);
     if (!schema) redraw(panel, await recentRows(leaf, range, running));
@@ -63,7 +70,11 @@ export function leafView(leaves, catalog, signal) {
 
   function refresh() {
     const row = catalog.latest.get(leaf.path);
-    const values = row && readings(row).slice(0, MOST_READINGS).map(([name, value]) => figure(name, brief(value)));
+    const values =
+      row &&
+      readings(row)
+        .slice(0, MOST_READINGS)
+        .map(([name, value]) => figure(name, brief(value)));
     redraw(last, values, row && figure("updated", `${age(row.timestamp)} ago`));
   }
 
@@ -73,7 +84,10 @@ export function leafView(leaves, catalog, signal) {
     return button("download", label, () => download(dbms, sql(), format, table), { title });
   }
 
-  const facts = [["Table", code(`${dbms}.${table}`)], ["Held by", holders]];
+  const facts = [
+    ["Table", code(`${dbms}.${table}`)],
+    ["Held by", holders],
+  ];
   if (!leaf.loose) facts.unshift(["Path", code(leaf.path)]);
   const actions = [
     sqlLink(dbms, `select *\n${rowsOf(leaf)}\norder by timestamp desc\nlimit 100`),
@@ -83,14 +97,23 @@ export function leafView(leaves, catalog, signal) {
   const reload = poll(load, 3, signal, errors);
   refresh();
   return {
-    element: [heading(leaf, facts, actions), last, errors, history.element, h("section.card", null, h("header", null, tabs), panel)],
+    element: [
+      heading(leaf, facts, actions),
+      last,
+      errors,
+      history.element,
+      h("section.card", null, h("header", null, tabs), panel),
+    ],
     levels: [leaf],
     refresh,
     show(wanted) {
       if (params === wanted) return;
       params = wanted;
       history.show(params);
-      redraw(tabs, segments("Details", TABS, params.get("tab") ?? "rows", (tab) => navigate({ tab })));
+      redraw(
+        tabs,
+        segments("Details", TABS, params.get("tab") ?? "rows", (tab) => navigate({ tab })),
+      );
       reload();
     },
   };

@@ -2,13 +2,21 @@
 
 import { query } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime, fromInputTime, now } from "../lib/format.js";
+import { dateTime, now, parseTime } from "../lib/format.js";
 import { navigate } from "../lib/route.js";
 import { iconButton, segments, toast } from "../lib/widgets.js";
 import { rowsOf } from "./catalog.js";
 
 const MINUTE = 60_000;
-const SPANS = new Map([["5m", 5], ["15m", 15], ["1h", 60], ["6h", 360], ["24h", 1440], ["7d", 10_080], ["30d", 43_200]]);
+const SPANS = new Map([
+  ["5m", 5],
+  ["15m", 15],
+  ["1h", 60],
+  ["6h", 360],
+  ["24h", 1440],
+  ["7d", 10_080],
+  ["30d", 43_200],
+]);
 const AUTO_MINUTES = [1, 2, 5, 15, 30, 60];
 
 export function zoomTo(from, to) {
@@ -53,20 +61,20 @@ export function presets(params) {
 /** The range as two fields that can be edited, and buttons that move it. Call `show(range)` to fill them. */
 export function rangeEditor() {
   let range = null;
-  const fields = ["From", "To"].map((label) => h("input", { type: "datetime-local", step: 1, "aria-label": label }));
+  const fields = ["From", "To"].map((label) => h("input", { "aria-label": label, title: "Edit, then press Enter" }));
   const move = (start, end) => () => {
     const span = range.to - range.from;
     zoomTo(range.from + start * span, range.to + end * span);
   };
 
-  function onsubmit(event) {
-    event.preventDefault();
-    const [from, to] = fields.map((field) => fromInputTime(field.value));
+  function onkeydown(event) {
+    if (event.key !== "Enter") return;
+    const [from, to] = fields.map((field) => parseTime(field.value));
     if (from < to) zoomTo(from, to);
-    else toast("The start must come before the end.", "bad");
+    else toast("Give two times such as 2026-01-31 08:00, the earlier one first.", "bad");
   }
 
-  const form = h("form.actions", { onsubmit }, fields[0], "to", fields[1], h("button", null, "Apply"));
+  const form = h("div.actions", { onkeydown }, fields[0], "to", fields[1]);
   const buttons = [
     iconButton("back", "Earlier", move(-0.5, -0.5)),
     iconButton("zoomOut", "Zoom out", move(-0.5, 0.5)),
@@ -78,7 +86,7 @@ export function rangeEditor() {
     range = shown;
     element.inert = false;
     if (form.contains(document.activeElement)) return;
-    [range.from, range.to].forEach((at, index) => (fields[index].value = dateTime(at).replace(" ", "T")));
+    [range.from, range.to].forEach((at, index) => (fields[index].value = dateTime(at)));
   }
 
   return { element, show };

@@ -26,7 +26,8 @@ async function readings(leaf, columns, range, signal) {
   const sql = `select timestamp, ${values} ${rowsOf(leaf, within(range))} order by timestamp limit ${MOST_READINGS}`;
   const rows = await query(leaf.tag.dbms, sql, signal);
   if (rows.length === MOST_READINGS) return null;
-  const point = (row, y) => (y === null ? [] : { x: Date.parse(row.timestamp), y, low: y, high: y, weight: 1 });
+  const point = (row, y) =>
+    y === null ? [] : { x: Date.parse(row.timestamp), y, low: y, high: y, weight: 1, rows: 1 };
   return columns.map((_, index) => rows.flatMap((row) => point(row, row[`y${index}`])));
 }
 
@@ -34,15 +35,15 @@ async function buckets(leaf, columns, range, seconds, signal) {
   const values = columns.map((column, index) => {
     const value = column.name === ROW_COUNT ? null : expression(column);
     const parts = value ? ["avg", "min", "max", "count"].map((name) => `${name}(${value})`) : Array(4).fill("count(*)");
-    return ["y", "low", "high", "weight"].map((name, at) => `${parts[at]} as ${name}${index}`);
+    return ["y", "low", "high", "rows"].map((name, at) => `${parts[at]} as ${name}${index}`);
   });
   const sql = `select increments(second, ${seconds}, timestamp), min(timestamp) as x, ${values}
     ${rowsOf(leaf, within(range))}`;
-  const rows = await query(leaf.tag.dbms, sql, signal);
+  const found = await query(leaf.tag.dbms, sql, signal);
   return columns.map(({ name }, index) =>
-    rows.flatMap((row) => {
-      const [y, low, high, weight] = ["y", "low", "high", "weight"].map((part) => row[part + index]);
-      return y === null ? [] : { x: Date.parse(row.x), y, low, high, weight: name === ROW_COUNT ? 1 : weight };
+    found.flatMap((row) => {
+      const [y, low, high, rows] = ["y", "low", "high", "rows"].map((part) => row[part + index]);
+      return y === null ? [] : { x: Date.parse(row.x), y, low, high, rows, weight: name === ROW_COUNT ? 1 : rows };
     }),
   );
 }

@@ -1,8 +1,8 @@
 // The namespace tree. Only the rows on screen exist in the document, so its size does not matter.
 
 import { fill, h, icon } from "../lib/dom.js";
-import { age, count, number } from "../lib/format.js";
-import { lineage, spelling, summary } from "./catalog.js";
+import { age, brief, count, number } from "../lib/format.js";
+import { headline, lineage, readings, spelling } from "./catalog.js";
 
 const ROW_HEIGHT = 28;
 const SPARE_ROWS = 6;
@@ -93,11 +93,15 @@ export class Tree {
       }
       const latest = this.#catalog.latest.get(level.path);
       if (!latest) continue;
-      const [value, text] = [row.querySelector(".value"), summary(latest)];
+      const [value, [column, text]] = [row.querySelector(".value"), headline(latest)];
       if (value.textContent !== text) {
         if (value.textContent) value.animate({ color: ["var(--accent)", "var(--text)"] }, 1200);
-        value.textContent = value.title = text;
+        value.textContent = text;
       }
+      value.title = readings(latest)
+        .map(([name, reading]) => `${name}: ${brief(reading)}`)
+        .join("\n");
+      row.querySelector(".column").textContent = column;
       row.querySelector(".age").textContent = age(latest.timestamp);
     }
   }
@@ -153,7 +157,7 @@ export class Tree {
       { role: "treeitem", "aria-level": level.depth + 1, onclick },
       h("span.twisty", null, level.children.length > 0 && icon("chevron")),
       h("span.label", { title: spelling(level) }, level.label),
-      level.tag ? h("span.value") : h("span.total", null, number(level.leafCount)),
+      level.tag ? [h("span.column"), h("span.value")] : h("span.total", null, number(level.leafCount)),
       level.tag && [h("span.age"), h("span.add", { title: "Add to the chart, or take off it" }, icon("plus"))],
     );
     row.style.setProperty("--depth", level.depth);

@@ -22,7 +22,12 @@ export function fullTime(millis) {
 }
 
 export const dateTime = (millis) => fullTime(millis).slice(0, 19);
-export const fromInputTime = (text) => Date.parse(usesUtc() ? `${text}Z` : text);
+
+/** A typed date, with or without a time, in the displayed zone. NaN if it is not one. */
+export function parseTime(text) {
+  const [date, time = "00:00"] = text.trim().split(/[ T]+/);
+  return Date.parse(`${date}T${time}${usesUtc() ? "Z" : ""}`);
+}
 
 export function isTime(value) {
   return typeof value === "string" && /^\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)$/.test(value) && !isNaN(Date.parse(value));
@@ -31,7 +36,12 @@ export function isTime(value) {
 export const isNumber = (value) => typeof value === "number" || typeof value === "bigint";
 
 export function duration(millis) {
-  const units = [[365 * 86_400, "y"], [86_400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [365 * 86_400, "y"],
+    [86_400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const seconds = Math.max(0, millis / 1000);
   const [size, unit] = units.find(([size]) => seconds >= size) ?? [1, "s"];
   return `${Math.floor(seconds / size)} ${unit}`;

@@ -7,7 +7,12 @@ const LONGEST_CELL = 2000;
 export function grid(label, headings, rows) {
   const align = headings.map((heading) => (heading.endsWith("#") ? "right" : null));
   const head = headings.map((text, at) => h("th", { scope: "col", class: align[at] }, text.replace(/#$/, "")));
-  const line = (cells) => h("tr", null, cells.map((cell, at) => h("td", { class: align[at] }, cell)));
+  const line = (cells) =>
+    h(
+      "tr",
+      null,
+      cells.map((cell, at) => h("td", { class: align[at] }, cell)),
+    );
   const table = h("table", null, h("thead", null, h("tr", null, head)), h("tbody", null, rows.map(line)));
   return h("div.grid", { tabindex: 0, role: "region", "aria-label": label }, table);
 }
@@ -22,7 +27,11 @@ function cell(value) {
 /** A query's rows. */
 export function rowGrid(label, rows, names = Object.keys(rows[0])) {
   const headings = names.map((name) => name + (rows.some((row) => isNumber(row[name])) ? "#" : " "));
-  const element = grid(label, headings, rows.map((row) => names.map((name) => cell(row[name]))));
+  const element = grid(
+    label,
+    headings,
+    rows.map((row) => names.map((name) => cell(row[name]))),
+  );
   element.classList.add("data");
   return element;
 }

@@ -74,5 +74,10 @@ export function copy(text) {
 }
 
 export function snippet(text) {
-  return h("div.snippet", null, h("pre", null, text), iconButton("copy", "Copy", () => copy(text)));
+  return h(
+    "div.snippet",
+    null,
+    h("pre", null, text),
+    iconButton("copy", "Copy", () => copy(text)),
+  );
 }

@@ -7,12 +7,17 @@ import { field, problem, select } from "../lib/widgets.js";
 
 /** `done()` is called once the node has taken the subscription. */
 export function connectForm(session, done) {
-  if (!session.ingests) return h("p.hint", null, "This node stores no data. Connect a broker in an operator's console.");
+  if (!session.ingests)
+    return h("p.hint", null, "This node stores no data. Connect a broker in an operator's console.");
   const input = (attributes) => h("input", { autocomplete: "off", spellcheck: "false", ...attributes });
   const host = input({ required: true, placeholder: "broker.plant.local" });
   const port = input({ required: true, type: "number", min: 1, max: 65535, value: 1883 });
   const filter = input({ required: true, value: "#" });
-  const dbms = select("Database", session.local_databases.map((name) => [name, name]), session.default_dbms);
+  const dbms = select(
+    "Database",
+    session.local_databases.map((name) => [name, name]),
+    session.default_dbms,
+  );
   const [user, password] = [input(), input({ type: "password", autocomplete: "new-password" })];
   const tls = input({ type: "checkbox" });
   const outcome = h("div.wide");

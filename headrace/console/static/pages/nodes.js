@@ -63,7 +63,7 @@ function nodeCard(node) {
 }
 
 export function nodesPage(_, signal) {
-  const [errors, list] = [h("div"), h("div.stack")];
+  const [errors, list] = [h("div"), h("div.stack.figures")];
   const load = async (running) => redraw(list, (await json("console/nodes", { signal: running })).map(nodeCard));
   poll(load, 2, signal, errors);
   return { element: h("div.page.stack", null, h("h1", null, "Nodes"), errors, list) };

@@ -8,7 +8,7 @@ import { navigate } from "../lib/route.js";
 import { button, empty, problem, select, snippet, toast } from "../lib/widgets.js";
 import { ingests } from "./reports.js";
 
-const MOST_REJECTS = 100;
+const PAGE_REJECTS = 50;
 const SHOWN_BYTES = 2048;
 
 function hexDump(data) {
@@ -38,23 +38,40 @@ function rejectItem({ topic, reason, time, payload, payload_base64 }) {
 }
 
 export function rejectsPage(_, signal) {
-  const topic = h("input", { type: "search", placeholder: "Topic filter, such as plant/#", "aria-label": "Topic filter" });
+  const topic = h("input", {
+    type: "search",
+    placeholder: "Topic filter, such as plant/#",
+    "aria-label": "Topic filter",
+  });
   const [picker, list] = [h("span"), h("div")];
   let wanted = {};
   let chosen = []; // The nodes whose rejects are listed.
 
   function ask(node, verb, options) {
     const where = commandOptions({ topic: wanted.topic, ...options });
-    return command(`${verb} rejected${where && " where "}${where}`, { destination: node.local ? undefined : node.address, signal });
+    return command(`${verb} rejected${where && " where "}${where}`, {
+      destination: node.local ? undefined : node.address,
+      signal,
+    });
   }
 
   async function section(node, named) {
+    const [title, items] = [h("h2"), h("div")];
+    const more = h("div.actions.pager", null, button(null, "Show more", extend));
+    let after = null;
+
+    async function extend() {
+      const found = JSON.parse(await ask(node, "get", { format: "json", limit: String(PAGE_REJECTS + 1), after }));
+      const page = found.slice(0, PAGE_REJECTS);
+      after = page.at(-1)?.id;
+      items.append(...page.map(rejectItem));
+      more.hidden = found.length === page.length;
+      fill(title, more.hidden ? "" : "The first ", count(items.children.length, "reject"), named && ` on ${node.name}`);
+    }
+
     try {
-      const rejects = JSON.parse(await ask(node, "get", { format: "json", limit: String(MOST_REJECTS + 1) }));
-      if (!rejects.length) return [];
-      const more = rejects.length > MOST_REJECTS;
-      const title = (more ? `The oldest ${MOST_REJECTS} rejects` : count(rejects.length, "reject")) + (named ? ` on ${node.name}` : "");
-      return h("section.card", null, h("header", null, h("h2", null, title)), rejects.slice(0, MOST_REJECTS).map(rejectItem));
+      await extend();
+      return items.children.length ? h("section.card", null, h("header", null, title), items, more) : [];
     } catch (error) {
       return problem({ message: `${node.name}: ${error.message}` });
     }
@@ -68,15 +85,19 @@ export function rejectsPage(_, signal) {
     if (asked !== wanted) return;
     chosen = matching;
     const choices = [["", "Every node"], ...nodes.map((node) => [node.address, node.name])];
-    fill(picker, nodes.length > 1 && select("Node", choices, asked.node ?? "", (node) => navigate({ node: node || null })));
-    const none = () => empty("No rejects", asked.topic ? "None match this filter." : "No message has been turned away.");
+    fill(
+      picker,
+      nodes.length > 1 && select("Node", choices, asked.node ?? "", (node) => navigate({ node: node || null })),
+    );
+    const none = () =>
+      empty("No rejects", asked.topic ? "None match this filter." : "No message has been turned away.");
     fill(list, sections.length ? h("div.stack", null, sections) : h("div.card", null, none()));
   }
 
   const reload = () => load().catch((error) => fill(list, problem(error)));
 
   async function replay() {
-    for (const node of chosen) toast(`${node.name}: ${(await ask(node, "replay", {})).trim() || "replayed"}`);
+    for (const node of chosen) toast(`${node.name}: ${(await ask(node, "replay", {})).trim()}`);
     await reload();
   }
 
@@ -90,7 +111,14 @@ export function rejectsPage(_, signal) {
   const actions = [h("button", null, "Refresh"), button("replay", "Replay", replay, { class: "primary", title })];
   const hint = h("p.hint", null, "A message that cannot become a row is kept here. Fix its mapping, then replay it.");
   return {
-    element: h("div.page.stack", null, h("h1", null, "Rejects"), hint, h("form.actions.filters", { onsubmit }, topic, picker, actions), list),
+    element: h(
+      "div.page.stack",
+      null,
+      h("h1", null, "Rejects"),
+      hint,
+      h("form.actions.filters", { onsubmit }, topic, picker, actions),
+      list,
+    ),
     show(params) {
       wanted = Object.fromEntries(params);
       topic.value = wanted.topic ?? "";

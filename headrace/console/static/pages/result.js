@@ -52,7 +52,11 @@ function lines(rows, across, numbers, label, signal) {
   chart.show({ lanes: [series], from: from - margin, to: to + margin, numeric });
   return [
     h("div.plot", null, chart.element),
-    h("p.keys", null, series.map((one) => h("span", null, swatch(one), one.label))),
+    h(
+      "p.keys",
+      null,
+      series.map((one) => h("span", null, swatch(one), one.label)),
+    ),
     found.size > MOST_SERIES && h("p.hint", null, `Only the first ${MOST_SERIES} of ${found.size} series are drawn.`),
   ];
 }
@@ -76,7 +80,10 @@ export function resultChart(rows, signal) {
   const shown = rows.slice(0, MOST_BARS);
   const values = (name) => shown.map((row) => (row[name] === null ? null : Number(row[name])));
   return [
-    bars(shown.map(label), numbers.map((name) => ({ label: name, values: values(name) }))),
+    bars(
+      shown.map(label),
+      numbers.map((name) => ({ label: name, values: values(name) })),
+    ),
     rows.length > MOST_BARS && h("p.hint", null, `Only the first ${MOST_BARS} rows are drawn.`),
   ];
 }

@@ -11,34 +11,36 @@ import { connectForm } from "./connect.js";
 import { ingests, rate, sourcesOf } from "./reports.js";
 
 const TITLES = { rest: "HTTP POST", put: "HTTP PUT", local: "Built-in MQTT listener" };
-const HEADINGS = ["Topic filter", "Database", "Mapping", "Rate#", "Messages#", "Rows#", "Rejects#", "Last message#"];
+const HEADINGS = ["Topic filter", "Rate#", "Messages#", "Rows#", "Rejects#", "Last message#", "Database", "Mapping"];
 
 function sourceCard(node, source, nameNode) {
   const line = ({ filter, dbms, mapping, messages, rows, rejects, last_message }) => [
     h("code", null, filter),
-    dbms,
-    mapping,
     rate([node.address, source.key, filter], messages, node.report.clock),
     number(messages),
     number(rows),
-    rejects ? h("a", { href: href("rejects", { node: node.address, topic: filter }) }, number(rejects)) : "0",
+    rejects ? h("a", { href: href("rejects", { node: node.address, topic: dbms && filter }) }, number(rejects)) : "0",
     last_message ? `${duration(now() - last_message / 1000)} ago` : "never",
+    dbms,
+    mapping,
   ];
-  const notes = source.filters.flatMap(({ filter, notes, last_error }) =>
-    [...notes, last_error && `last reject: ${last_error}`].filter(Boolean).map((note) => [h("code", null, filter), ` ${note}`]),
-  );
-  const state = source.connected ? badge(source.detail ? "warn" : "good", "Connected") : badge("bad", "Disconnected");
+  const notes = source.filters.flatMap(({ filter, notes, last_error }) => [
+    ...notes.map((note) => `${filter}: ${note}`),
+    last_error && `Last reject under ${filter}: ${last_error}`,
+  ]);
+  const [up, down] = source.key in TITLES ? ["Listening", "Not listening"] : ["Connected", "Disconnected"];
+  const state = source.connected ? badge(source.detail ? "warn" : "good", up) : badge("bad", down);
   return card(
     TITLES[source.key] ?? source.key,
     [nameNode && h("span.hint", null, `on ${node.name}`), state],
     source.detail && problem({ message: source.detail }),
     grid("Topic filters", HEADINGS, source.filters.map(line)),
-    notes.map((note) => h("p.hint", null, note)),
+    notes.filter(Boolean).map((note) => h("p.hint", null, note)),
   );
 }
 
 export function sourcesPage(session, signal) {
-  const [errors, list] = [h("div"), h("div.stack")];
+  const [errors, list] = [h("div"), h("div.stack.figures")];
 
   async function load(running) {
     const nodes = (await json("console/nodes", { signal: running })).filter(ingests);

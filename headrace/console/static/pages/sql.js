@@ -2,13 +2,16 @@
 
 import { download, queryHead } from "../lib/api.js";
 import { fill, h, icon, redraw } from "../lib/dom.js";
-import { count, number } from "../lib/format.js";
+import { count, isTime, now, number, zoneOffset } from "../lib/format.js";
 import { href, navigate } from "../lib/route.js";
 import { button, card, copy, empty, problem, segments, select } from "../lib/widgets.js";
 import { resultChart, resultTable } from "./result.js";
 
 const MOST_ROWS = 10_000;
-const VIEWS = [["table", "Table"], ["chart", "Chart"]];
+const VIEWS = [
+  ["table", "Table"],
+  ["chart", "Chart"],
+];
 const EXAMPLES = [
   [
     "Every topic, with its number of rows and its newest time",
@@ -22,33 +25,55 @@ const EXAMPLES = [
 
 function examples(dbms) {
   const example = ([title, sql]) => h("a.example", { href: href("sql", { dbms, sql }) }, title, h("pre", null, sql));
-  const hint = h("p.hint", null, 'Name a table, or quote a path with wildcards: "plant/+/temperature", "plant/line1/#".');
+  const hint = h(
+    "p.hint",
+    null,
+    'Name a table, or quote a path with wildcards: "plant/+/temperature", "plant/line1/#".',
+  );
   return card("Examples", null, hint, h("div.columns", null, EXAMPLES.map(example)));
+}
+
+/** Select the word at an error's position, which counts characters from 1. */
+function pointAt(editor, position) {
+  if (!position) return;
+  const start = [...editor.value].slice(0, position - 1).join("").length;
+  const [word] = editor.value.slice(start).match(/^("[^"]*"|[\p{L}\d_]+|\S?)/u);
+  editor.focus();
+  editor.setSelectionRange(start, start + word.length);
 }
 
 export function sqlPage(session, signal) {
   const editor = h("textarea", { rows: 6, spellcheck: "false", "aria-label": "SQL", placeholder: "select ..." });
-  const dbms = select("Database", session.databases.map((name) => [name, name]), session.default_dbms);
+  const dbms = select(
+    "Database",
+    session.databases.map((name) => [name, name]),
+    session.default_dbms,
+  );
   const [output, views, body] = [h("div"), h("div"), h("div")];
   let view, running;
   let asked = null; // The query that `output` is about.
   let rows = [];
 
   function drawRows() {
-    redraw(views, segments("View", VIEWS, view, (chosen) => navigate({ view: chosen })));
+    redraw(
+      views,
+      segments("View", VIEWS, view, (chosen) => navigate({ view: chosen })),
+    );
     if (!rows.length) fill(body, empty("No rows", "The query ran, and nothing matched."));
     else fill(body, view === "chart" ? resultChart(rows, signal) : resultTable(rows));
   }
 
   function drawResult(sql, database, { more, warning }, millis) {
     const save = (format, label) => button("download", label, () => download(database, sql, format, "query"));
-    const size = more ? `The first ${count(rows.length, "row")}. A download has them all.` : count(rows.length, "row");
+    const size = more ? `The first ${count(rows.length, "row")} (a download has them all)` : count(rows.length, "row");
     const actions = [
       button("link", "Copy link", () => copy(location.href)),
       save("csv", "CSV"),
       save("parquet", "Parquet"),
     ];
-    const summary = h("span.hint.grow", { role: "status" }, `${size} · ${number(Math.round(millis))} ms`);
+    const shifted = zoneOffset(now()) !== 0 && Object.values(rows[0] ?? {}).some(isTime);
+    const zone = shifted ? " · times are shown in local time, but SQL reads UTC" : "";
+    const summary = h("span.hint.grow", { role: "status" }, `${size} · ${number(Math.round(millis))} ms${zone}`);
     const head = h("header", null, views, summary, h("div.actions", null, actions));
     fill(output, h("section.card", null, head, warning && problem({ message: warning }), body));
     drawRows();
@@ -69,7 +94,9 @@ export function sqlPage(session, signal) {
       rows = result.rows;
       drawResult(sql, database, result, performance.now() - started);
     } catch (error) {
-      if (!mine.signal.aborted) fill(output, problem(error));
+      if (mine.signal.aborted) return;
+      fill(output, problem(error));
+      if (editor.value === sql) pointAt(editor, error.message.match(/\(at position (\d+)/)?.[1]);
     }
   }
 
@@ -92,7 +119,13 @@ export function sqlPage(session, signal) {
 
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && onsubmit(event);
   const keys = h("span.hint.grow", null, h("kbd", null, "Ctrl"), " ", h("kbd", null, "Enter"));
-  const bar = h("div.actions", null, h("button.primary", null, icon("play"), "Run"), keys, h("label.check", null, "Database", dbms));
+  const bar = h(
+    "div.actions",
+    null,
+    h("button.primary", null, icon("play"), "Run"),
+    keys,
+    h("label.check", null, "Database", dbms),
+  );
   const form = h("form.card.editor", { onsubmit, onkeydown }, editor, bar);
   return { element: h("div.page.stack", null, h("h1", null, "SQL"), form, output), show };
 }

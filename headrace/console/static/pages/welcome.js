@@ -20,7 +20,11 @@ function firstMessage() {
     null,
     h("p", null, "Post JSON to any topic. Its keys become typed columns, with no mapping to write."),
     snippet(lines.filter(Boolean).join(" \\\n  ")),
-    h("p", null, button("play", "Send it from here", () => request(ROUTE, { body: READING }))),
+    h(
+      "p",
+      null,
+      button("play", "Send it from here", () => request(ROUTE, { body: READING })),
+    ),
   );
 }
 
