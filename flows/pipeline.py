@@ -15,7 +15,7 @@ from flows.mapping.schema import Schema
 from flows.mapping.work import Work
 from flows.reader import Reader
 from flows.window import Window
-from flows.writer import CONNECTING, Share, Surroundings, Writer
+from flows.writer import Share, Surroundings, Writer
 from storage.config.databases import LOCAL_STORE, DatabaseSpec
 from storage.config.store import Config, ConfigStore
 from storage.folder import DataFolder
@@ -116,8 +116,8 @@ class Pipeline:
         )
 
     def outages(self) -> dict[str, str]:
-        errors = {name: writer.status.error for name, writer in self._writers.items() if not writer.status.up}
-        return {name: error for name, error in errors.items() if error != CONNECTING}
+        stores = {name: writer.status for name, writer in self._writers.items()}
+        return {name: store.error for name, store in stores.items() if store.error and not store.up}
 
     def _follow(self, config: Config) -> None:
         if config.revision == self._revision:

@@ -23,7 +23,6 @@ from storage.rejects import Reject
 from storage.rows import Write
 from storage.status import StoreStatus
 
-CONNECTING = "connecting"
 _RETRY_SECONDS = 1.0
 _MAINTAIN_SECONDS = 1.0
 _UNPARK_AT_ONCE = 5000
@@ -59,7 +58,7 @@ class Writer(threading.Thread):
     def __init__(self, spec: DatabaseSpec, around: Surroundings, position: int = 0) -> None:
         super().__init__(name=f"write-{spec.name}", daemon=True)
         self.spec = spec
-        self.status = StoreStatus(error=CONNECTING, position=position)
+        self.status = StoreStatus(position=position)
         self.busy_since: float | None = None
         self._around = around
         self._changed = threading.Condition()
@@ -77,7 +76,7 @@ class Writer(threading.Thread):
 
     def has_been_read_to(self, head: int) -> bool:
         """Also true while it is down, since nothing more can be done for it."""
-        return self._cursor >= head if self._connection else self.status.error != CONNECTING
+        return self._cursor >= head if self._connection else bool(self.status.error)
 
     def advance(self, connection: int, cursor: int) -> None:
         with self._changed:

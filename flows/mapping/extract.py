@@ -9,7 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from flows.mapping.decode import Element
+from flows.mapping.decode import Element, parse
+from flows.mapping.fields import check_repeats, may_repeat_too_much, scopes
 from flows.mapping.messages import PART_BITS, Messages, Record
 from flows.mapping.outlines import outline_of
 from flows.mapping.routes import Counts, Route, Routes
@@ -17,7 +18,7 @@ from flows.mapping.shapes import Shape
 from flows.mapping.vectors import columns_of
 from flows.mapping.work import ROUTE, Block, Work
 from storage.config.store import ConfigStore
-from storage.errors import HeadraceError
+from storage.errors import HeadraceError, LimitError
 from storage.rows import ORDER
 
 # A block costs about as much as this many records, however few rows it has.
@@ -167,6 +168,8 @@ class Extractor:
             }
         )
         for shape, taken in decoded.items():
+            if shape.outline.readings:
+                self._set_aside_huge(work, shape, taken)
             rows, outer_rows, counts = _rows_of(shape, taken)
             if counts:
                 # No row stands for an empty list, yet its message must be counted or stored.
@@ -177,6 +180,19 @@ class Extractor:
             elif rows:
                 orders = _orders(messages, taken, counts)
                 self._make_block(work, shape, rows, outer_rows, about_messages, orders, routes)
+
+    def _set_aside_huge(self, work: Work, shape: Shape, taken: _Decoded) -> None:
+        """Take out the messages whose outer fields would be repeated past the limit."""
+        messages, lists = work.messages, shape.pluck[True, shape.outline.readings or ()](taken.documents)
+        for place, index in reversed(list(enumerate(taken.indexes))):
+            route, payload = messages.routes[index], messages.payloads[index]
+            limit = route.mapping.limits.message_bytes
+            if may_repeat_too_much(len(lists[place]), len(payload), limit):
+                try:
+                    check_repeats(route.plans[0], scopes(route.plans[0], parse(payload)), len(payload), limit)
+                except LimitError:
+                    del taken.documents[place], taken.indexes[place]
+                    self._keep(work, messages.record(messages.order(index)))
 
     def _make_block(
         self,

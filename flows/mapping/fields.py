@@ -20,10 +20,11 @@ from flows.mapping.values import (
 )
 from storage import names
 from storage.clock import to_iso
-from storage.errors import HeadraceError
+from storage.errors import HeadraceError, LimitError
 from storage.ledger.tables import PARENT, Key, fold
 from storage.types import ROW_TIME, ColumnType
 
+_MOST_REPEATS = 16
 _UNMAPPED = "\0payload"  # Leads a key under `*` whose name a mapped column has.
 
 
@@ -60,6 +61,21 @@ def with_one_reading(plan: Plan, scope: Scope) -> dict[str, Any]:
 
     narrowed: dict[str, Any] = narrow(scope[1], plan.readings or ())
     return narrowed
+
+
+def check_repeats(plan: Plan, readings: list[Scope], message_size: int, limit: int) -> None:
+    """Each reading's row repeats the outer fields, so a small message could ask for any amount of memory."""
+    if may_repeat_too_much(len(readings), message_size, limit):
+        outer = len(json_text(with_one_reading(plan, readings[0]))) - len(json_text(readings[0][0]))
+        if may_repeat_too_much(len(readings), outer, limit):
+            raise LimitError(
+                f"repeating the outer fields for {len(readings)} readings would take over {_MOST_REPEATS} times "
+                f"the limit (message_bytes = {limit})"
+            )
+
+
+def may_repeat_too_much(readings: int, size: int, limit: int) -> bool:
+    return readings * size > _MOST_REPEATS * limit
 
 
 def extract_fields(plan: Plan, scope: Scope, arrival: int, outer: "OuterFields | None") -> Fields | None:

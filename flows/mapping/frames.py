@@ -1,11 +1,13 @@
 """Builds the frames that a database takes: few, and each spanning all the tables that have the same columns."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
 from flows.mapping.lanes import LaneColumns
 from flows.mapping.messages import Messages
+from flows.mapping.shapes import ALWAYS_DENSE, SPARSEST
 from flows.mapping.work import PIECE, Block, Output, Piece
 from storage.ledger.catalog import Catalog
 from storage.ledger.tables import NAMESPACE_KEY, Table
@@ -13,6 +15,7 @@ from storage.rows import ORDER, TABLE, WRITE_DTYPES, TableLayout
 from storage.types import ROW_TIME, ColumnType
 
 Row = tuple[int, dict[str, Any]]  # Its order, and its values by column.
+_NumberedRow = tuple[int, int, dict[str, Any]]  # With its table's number in front.
 
 
 class Layouts:
@@ -73,17 +76,36 @@ def record_frames(
         layout = _output(outputs, table.dbms).tables[table.number] = layouts.of(table)
         alike.setdefault((table.dbms, frozenset(layout.columns)), []).append(table)
     for (dbms, columns), tables in alike.items():
-        orders = [order for table in tables for order, _ in rows[table]]
-        values = [values for table in tables for _, values in rows[table]]
-        indexes = list(map(messages.index, orders))
-        series = [
-            pl.Series(TABLE, [table.number for table in tables for _ in rows[table]], dtype=pl.Int64),
-            pl.Series(ORDER, orders, dtype=pl.Int64),
-            pl.Series("insert_timestamp", [messages.times[index] for index in indexes], dtype=pl.Int64),
-            pl.Series("tsd_id", [messages.batch_numbers[index] for index in indexes], dtype=pl.Int64),
-        ]
-        used = set().union(*values)
-        for name, type in sorted(columns):
-            if name in used:
-                series.append(pl.Series(name, [row.get(name) for row in values], dtype=WRITE_DTYPES[type]))
-        outputs[dbms].frames.append(pl.DataFrame(series))
+        numbered = [(table.number, order, values) for table in tables for order, values in rows[table]]
+        outputs[dbms].frames += (_frame(run, dict(columns), messages) for run in _dense_runs(numbered))
+
+
+def _dense_runs(rows: list[_NumberedRow]) -> Iterator[list[_NumberedRow]]:
+    """Rows with a few of a table's many columns each would make one frame that is nearly all nulls."""
+    most = max(ALWAYS_DENSE, SPARSEST * sum(len(values) for _, _, values in rows) // len(rows))
+    if len(set().union(*(values for _, _, values in rows))) <= most:
+        yield rows
+        return
+    run: list[_NumberedRow] = []
+    used: set[str] = set()
+    for row in sorted(rows, key=lambda row: sorted(row[2])):
+        used.update(row[2])
+        if run and len(used) > most:
+            yield run
+            run, used = [], set(row[2])
+        run.append(row)
+    yield run
+
+
+def _frame(rows: list[_NumberedRow], types: dict[str, ColumnType], messages: Messages) -> pl.DataFrame:
+    tables, orders, values = zip(*rows, strict=True)
+    indexes = list(map(messages.index, orders))
+    series = [
+        pl.Series(TABLE, tables, dtype=pl.Int64),
+        pl.Series(ORDER, orders, dtype=pl.Int64),
+        pl.Series("insert_timestamp", [messages.times[index] for index in indexes], dtype=pl.Int64),
+        pl.Series("tsd_id", [messages.batch_numbers[index] for index in indexes], dtype=pl.Int64),
+    ]
+    for name in sorted(set().union(*values) & types.keys()):
+        series.append(pl.Series(name, [row.get(name) for row in values], dtype=WRITE_DTYPES[types[name]]))
+    return pl.DataFrame(series)

@@ -11,7 +11,16 @@ from typing import Any
 import msgspec
 
 from flows.mapping.decode import Element, check_nesting, parse, split_message
-from flows.mapping.fields import Fields, OuterFields, as_object, extract_fields, is_empty, scopes, with_one_reading
+from flows.mapping.fields import (
+    Fields,
+    OuterFields,
+    as_object,
+    check_repeats,
+    extract_fields,
+    is_empty,
+    scopes,
+    with_one_reading,
+)
 from flows.mapping.plans import Plan, Scope
 from flows.mapping.routes import Route
 from storage.errors import HeadraceError, LimitError
@@ -90,6 +99,7 @@ class Messages:
         message = as_object(value)
         for plan in route.plans:
             readings = scopes(plan, message)
+            check_repeats(plan, readings, len(element.json), route.mapping.limits.message_bytes)
             outer = OuterFields(plan, readings, arrival) if readings[0][2] is not None and plan.generic else None
             for scope in readings:
                 record = Record(order + len(records), route, element, plan, scope, bare=message is not value)

@@ -16,6 +16,8 @@ import msgspec
 from flows.mapping.values import LARGEST_BIGINT, CellKey
 from storage.ledger.tables import Key
 
+# Columns are built together only while there are few, or at least one cell in this many has a value.
+ALWAYS_DENSE, SPARSEST = 64, 8
 _MAX_LANES = 600
 _BIGINT = Annotated[int, msgspec.Meta(ge=-LARGEST_BIGINT, le=LARGEST_BIGINT)]
 _SCALAR = float | int | str | bool | None
@@ -97,7 +99,8 @@ class Outline:
             old = lanes.get(lane.place, lane)
             kept = old if lane.form is Form.NULL and not lane.required else lane
             lanes[lane.place] = replace(kept, nullable=old.nullable or lane.nullable)
-        return replace(newer, lanes=frozenset(lanes.values())) if len(lanes) <= _MAX_LANES else newer
+        is_dense = len(lanes) <= max(ALWAYS_DENSE, SPARSEST * len(newer.lanes))
+        return replace(newer, lanes=frozenset(lanes.values())) if is_dense else newer
 
     def _fixed(self) -> set[Lane]:
         return {lane for lane in self.lanes if lane.role in (Role.ROW_TIME, Role.TABLE, Role.DBMS)}

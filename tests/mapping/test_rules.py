@@ -262,6 +262,17 @@ def test_a_limit_gives_a_reject_that_names_it(node, limit, topic, payload):
     assert [f"{limit} = 4" in reject.reason for reject in mapper.rejects] == [True]
 
 
+def test_readings_cannot_multiply_a_message_without_bound(node):
+    small, large = ({"image": "x" * size, "r": [{"v": 1}] * 200} for size in (1, 1000))
+    mapper = node(generic(readings="r"), message_bytes=4000).send(small, large, small)
+    assert (len(mapper.rows()), ["message_bytes" in reject.reason for reject in mapper.rejects]) == (400, [True])
+
+
+def test_rows_with_few_of_many_columns(node):
+    rows = [{f"k{n * 7 % 300}": n, f"k{n * 11 % 300}": n} for n in range(900)]
+    assert node().send(rows).rows() == rows
+
+
 def test_nesting_too_deep_to_parse(node):
     (reject,) = node().send(b'{"a":' * 100_000 + b"1" + b"}" * 100_000).rejects
     assert "nesting" in reject.reason
