@@ -14,7 +14,8 @@ class SqlError(HeadraceError):
     """`position` counts characters from 1. `unknown` says what kind of name was not found, if that is the fault."""
 
     def __init__(self, text: str, position: int | None = None, unknown: Subject = "sql") -> None:
-        super().__init__(text)
+        # Polars raises an error from a callback again, with its own expression added to the text.
+        super().__init__(text.partition("\n\nThis error occurred")[0])
         self.position = position
         self.unknown = unknown
 

@@ -5,7 +5,7 @@ import polars as pl
 from query.binder.typed import compare
 from query.execution.expressions import sort
 from query.execution.network import Network
-from query.output.plain import iso_layout, json_objects
+from query.output.plain import iso_layout, json_lines
 from query.output.values import Result
 from query.plans import PATH, Fragment, Scan, Source
 from query.requests import Tag
@@ -54,4 +54,4 @@ def _first(answers: list[pl.DataFrame], fragment: Fragment) -> bytes:
     rows = answers[0] if len(answers) == 1 else sort(pl.concat(answers).lazy(), fragment.order).head(1).collect()
     columns = [term.stored_as(column) for column, term in fragment.outputs.items()]
     result = Result([column.removesuffix("#") for column in fragment.outputs], columns, iter([rows]), "UTC")
-    return json_objects(rows, result, iso_layout(result.zone))
+    return json_lines(rows, result, iso_layout(result.zone))

@@ -13,6 +13,8 @@ from query.terms import TRUE, Term
 from storage.types import ROW_TIME
 
 MOST_BY_INDEX = 100_000  # Past this many rows, a scan is faster than a walk along an index.
+_FEW_ROWS = 1000
+_FEW_TABLES = 8
 _EXTRA_FOR_TIES = 16
 
 Indexed = Literal["timestamp", "row_id"]
@@ -38,7 +40,8 @@ def index_walks(fragment: Fragment, reader: Reader) -> list[Walk]:
     if fragment.limit is None or fragment.limit > MOST_BY_INDEX:
         return []
     if not fragment.order:
-        return [Walk("timestamp" if ROW_TIME in reader.bounds else "row_id", False, True)]
+        any_rows = Walk("timestamp" if ROW_TIME in reader.bounds else "row_id", False, True)
+        return [any_rows] if fragment.limit <= _FEW_ROWS else []
     key = fragment.order[0]
     column = _indexed(key.term.substitute(fragment.outputs), reader)
     return [Walk(column, key.descending, key.nulls_last)] if column and (key.descending or key.nulls_last) else []
@@ -54,7 +57,14 @@ def needed_parts(fragment: Fragment, reader: Reader) -> Iterator[pl.LazyFrame]:
     if not (walks := index_walks(fragment, reader)):
         yield from reader.parts()
         return
-    for source in reader.sources:
+    sources = reader.sources
+    if len(sources) > _FEW_TABLES:  # Many small tables are read in one statement sooner than each is walked.
+        written = reader.database.table_stats()
+        sources = [each for each in sources if each.table in written and written[each.table].rows_written > _FEW_ROWS]
+        large = {each.table for each in sources}
+        if small := [each for each in reader.sources if each.table not in large]:
+            yield from replace(reader, sources=small).parts()
+    for source in sources:
         one = replace(reader, sources=[source]) if len(reader.sources) > 1 else reader
         ends = [end for walk in walks if (end := _walk(fragment, one, walk)) is not None]
         yield from ends if len(ends) == len(walks) else one.parts()

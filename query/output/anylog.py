@@ -1,6 +1,5 @@
 """AnyLog's four formats, with its statistics."""
 
-import io
 import re
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ import msgspec
 import polars as pl
 
 from query.functions.casts import ANYLOG_TIME
-from query.output.plain import json_list
+from query.output.plain import json_lines, json_list
 from query.output.values import Result, for_text
 from query.requests import QueryRequest
 
@@ -32,7 +31,7 @@ def write_anylog(result: Result, request: QueryRequest, started: float) -> Itera
         yield f"\n{_printable(request.title)}".encode() if request.title else b""
         yield from (_table(for_text(rows, result, ANYLOG_TIME), result.names) for rows in chunks(TABLE_ROWS))
     elif style == "json:output":
-        yield from (_lines(result.named(for_text(rows, result, ANYLOG_TIME))) for rows in chunks())
+        yield from (json_lines(rows, result, ANYLOG_TIME) for rows in chunks())
     else:
         yield b'{"Query":' * (style == "json")
         yield from json_list(chunks(), result, ANYLOG_TIME)
@@ -50,12 +49,6 @@ def _trailer(result: Result, count: int, seconds: float, stat: bool) -> dict[str
         nodes = {"Target Nodes": result.nodes + len(result.missing), "Participating Nodes": result.nodes}
     statistics = {"Count": count, "Time": time.strftime("%H:%M:%S", time.gmtime(seconds)), **nodes, **notes}
     return {"Statistics": [statistics]} if stat else {**notes}
-
-
-def _lines(rows: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    rows.write_ndjson(buffer)
-    return buffer.getvalue()
 
 
 def _printable(text: str) -> str:

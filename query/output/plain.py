@@ -16,17 +16,18 @@ def iso_layout(zone: str) -> str:
     return "%Y-%m-%dT%H:%M:%S%.6f" + ("Z" if zone == "UTC" else "%:z")
 
 
-def json_objects(rows: pl.DataFrame, result: Result, time_layout: str) -> bytes:
-    """With commas between them, and no brackets around."""
+def json_lines(rows: pl.DataFrame, result: Result, time_layout: str) -> bytes:
     buffer = io.BytesIO()
-    result.named(for_text(rows, result, time_layout)).write_json(buffer)
-    return bytes(buffer.getbuffer()[1:-1])
+    result.named(for_text(rows, result, time_layout)).write_ndjson(buffer)
+    return buffer.getvalue()
 
 
 def json_list(chunks: Iterator[pl.DataFrame], result: Result, time_layout: str) -> Iterator[bytes]:
     yield b"["
     for number, rows in enumerate(chunks):
-        yield b"," * (number > 0) + json_objects(rows, result, time_layout)
+        yield b"," * (number > 0)
+        # Polars writes lines on every core, and a list on one.
+        yield json_lines(rows, result, time_layout).replace(b"\n", b",", rows.height - 1)[:-1]
     yield b"]"
 
 

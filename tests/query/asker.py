@@ -1,6 +1,8 @@
 """Queries on a data folder, by the engine that a worker runs."""
 
 import json
+import subprocess
+import sys
 
 from query.engine import Engine
 from query.requests import QueryRequest
@@ -27,6 +29,12 @@ class Asker:
 
     def plan(self, sql):
         return [row["plan"].strip() for row in self.rows(f"explain analyze {sql}")]
+
+
+def edit_sqlite(folder, sql):
+    """As a user would. In another process, because closing the file here would drop the locks that ADBC holds."""
+    program = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], 30); c.execute(sys.argv[2]); c.commit()"
+    subprocess.run([sys.executable, "-c", program, folder.databases / "mydb.db", sql], check=True)
 
 
 def put(node, table, rows, dbms="mydb"):

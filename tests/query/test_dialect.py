@@ -3,16 +3,14 @@
 import csv
 import io
 import json
-import subprocess
-import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
 from query.errors import SqlError
 from query.requests import LatestRequest, Tag
-from tests.query.asker import Asker, put
+from tests.query.asker import Asker, edit_sqlite, put
 
 READINGS = [
     {"timestamp": "2026-12-01 10:00:05", "tag": "temp", "value": 20.5, "ok": False, "n": 0, "id": None},
@@ -44,7 +42,11 @@ def node(start_module_node):
         "Plant/Line 3/Temp": [{"value": "off"}, {"value": 7}],
         "Plant/Line 3/Door": [{"value": True}],
         "odd": [{"x": "N/A", "timestamp": "1970-01-01T00:00:05Z"}, {"x": "on", "timestamp": "2026-01-01T00:00:00Z"}],
-        "pool/a": [{"value": 1}, {"value": 2}, {"value": 9, "timestamp": f"{datetime.now(UTC).year}-12-31T23:59:59Z"}],
+        "pool/a": [
+            {"value": 1},
+            {"value": 2},
+            {"value": 9, "timestamp": (datetime.now(UTC) + timedelta(days=9)).isoformat()},
+        ],
         "pool/b/c": [{"value": 4}],
     }.items():
         node.post(topic, payloads)
@@ -232,10 +234,7 @@ def test_whole_numbers_are_integers_but_never_by_rounding(ask):
     sql = "select value from edited"
     assert ask.text(sql) == '[{"value":1},{"value":2}]'
     assert ask.text("select sum(value) s, avg(value * 2) a from edited") == '[{"s":3,"a":3.0}]'
-    # In a process of its own: closing the file here would drop the locks of this process's ADBC connection.
-    edit = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute(sys.argv[2]); c.commit()"
-    change = "update edited set value = 2.5 where value = 2"
-    subprocess.run([sys.executable, "-c", edit, ask.folder.databases / "mydb.db", change], check=True)
+    edit_sqlite(ask.folder, "update edited set value = 2.5 where value = 2")
     assert ask.tuples(sql) == [(1,), (2.5,)]
     assert pl.read_ipc_stream(ask.reply(sql, format="arrow")[1])["value"].to_list() == [1, 2.5]
 

@@ -1,0 +1,98 @@
+"""Results of many chunks, and tables large enough for segments and indexes to matter."""
+
+import io
+import random
+import shutil
+from datetime import datetime, timedelta
+
+import httpx
+import polars as pl
+import pytest
+
+from query.execution import sorting
+from tests.query.asker import Asker, edit_sqlite, put
+from tests.support.tools import wait_for
+
+COUNT = 150_000
+TOTALS = "select tag, count(*), sum(value), max(timestamp), last(value), count(distinct value) from big group by tag"
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = random.Random(2)
+    return pl.DataFrame(
+        {
+            "id": range(COUNT),
+            "timestamp": [datetime(2026, 1, 1) + timedelta(seconds=number // 50) for number in range(COUNT)],
+            "tag": ["rare" if number == 7 else rng.choice(["a", "b", None]) for number in range(COUNT)],
+            "value": [rng.randrange(400) / 4 for _ in range(COUNT)],
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def node(start_module_node, table):
+    node = start_module_node()
+    put(node, "big", table.to_dicts())
+    for number in range(12):
+        node.post(f"many/{number}/level", table[number : 3000 if number == 5 else 100 : 2].write_json())
+    node.flush()
+    return node
+
+
+@pytest.fixture(scope="module")
+def ask(node):
+    asker = Asker(node.folder)
+    wait_for(lambda: any(".parquet" in line for line in asker.plan(TOTALS)), 60)
+    return asker
+
+
+@pytest.mark.parametrize(
+    ("format", "read"),
+    [("json", pl.read_json), ("csv", pl.read_csv), ("arrow", pl.read_ipc_stream), ("parquet", pl.read_parquet)],
+)
+def test_every_format_holds_every_row(node, table, format, read):
+    reply = node.http.get("/query", params={"sql": "select id, tag, value from big", "format": format})
+    assert read(io.BytesIO(reply.content)).equals(table.drop("timestamp"))
+
+
+@pytest.mark.parametrize("format", ["json", "csv"])
+def test_a_failure_after_rows_were_sent_breaks_the_connection(node, format):
+    sql = f"select *, case when id = {COUNT - 1} then 1e308 * id end as overflow from big"
+    with pytest.raises(httpx.RemoteProtocolError):
+        node.http.get("/query", params={"sql": sql, "format": format})
+
+
+def test_a_sort_too_large_for_memory_goes_through_disk(ask, table, monkeypatch):
+    monkeypatch.setattr(sorting, "RANGE_BYTES", 200_000)
+    _, body = ask.reply("select id from big order by tag desc, -value offset 10", format="arrow")
+    wanted = table.sort("tag", "value", descending=True, maintain_order=True)["id"][10:]
+    assert pl.read_ipc_stream(body)["id"].equals(wanted)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select id from big order by KEY desc, row_id desc limit 100",
+        "select id from big order by KEY desc, value, id limit 70 offset 5",
+        "select id from big where value > 99 and tag = 'a' order by KEY, id desc limit 20",
+        "select id from big where tag like 'r%' order by KEY desc limit 1",
+        "select min(KEY) a, max(KEY) b from big where value = 0.25",
+        'select namespace, id from "many/#" order by KEY desc, id desc, namespace limit 1600',
+    ],
+)
+def test_an_index_gives_what_a_scan_gives(ask, sql):
+    indexed, scanned = sql.replace("KEY", "timestamp"), sql.replace("KEY", "timestamp + interval '0 s'")
+    assert [any("by index" in line for line in ask.plan(each)) for each in (indexed, scanned)] == [True, False]
+    assert ask.rows(indexed) == ask.rows(scanned) != []
+
+
+def test_answers_are_the_same_without_segments_and_follow_edits(node, ask):
+    """Last, because it changes the table."""
+    with_segments = ask.tuples(TOTALS)
+    edit_sqlite(ask.folder, "update big set tag = 'edited' where id = 7")
+    assert [tag for tag, *_ in ask.tuples(TOTALS)] == ["a", "b", "edited", None]
+    edit_sqlite(ask.folder, "update big set tag = 'rare' where id = 7")
+    assert node.stop() == 0
+    shutil.rmtree(ask.folder.segments)
+    assert ask.tuples(TOTALS) == with_segments
