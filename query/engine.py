@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import cast
 
 import polars as pl
@@ -31,7 +32,7 @@ from query.terms import Term, Type
 from query.times import zone_named
 from storage import clock
 from storage.config.store import ConfigStore
-from storage.errors import UnavailableError
+from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
 from storage.ledger.ledger import Ledger
 
@@ -62,6 +63,11 @@ class Engine:
         except RecursionError:
             raise SqlError(TOO_DEEP) from None
         return formats.head(result, request.format), formats.write(result, request, self._folder.path, started)
+
+    def warm_up(self) -> None:
+        """Read the ledger before the first query has to."""
+        with suppress(HeadraceError), self._ledger.view():
+            pass
 
     def close(self) -> None:
         self._databases.close()

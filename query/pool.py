@@ -1,14 +1,16 @@
 """Runs each query in a worker process, so that one past its time or memory can be killed without harm to the node."""
 
+import io
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, Protocol
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -23,6 +25,13 @@ AT_ONCE = 4
 IDLE_SECONDS = 15.0
 IDLE_BYTES = 130 * MB  # An idle worker that has grown past this is swapped for a new one.
 READ_AHEAD = 4 * MB  # A smaller reply is complete, or has failed, before any of it is sent.
+POLL_SECONDS = 0.2
+
+# A server sets this in the thread that starts a query. Once the event is set, the query is stopped.
+CALLER_GONE: ContextVar[threading.Event | None] = ContextVar("caller_gone", default=None)
+
+
+Result = TypeVar("Result")
 
 
 class Tagged(Protocol):
@@ -63,6 +72,43 @@ class QueryReply:
             self._messages.close()
 
 
+class _Patience:
+    """How long a query may still be waited for. The time that its client takes to read does not count."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._caller_gone = CALLER_GONE.get()
+
+    def wait(self, attempt: Callable[[], Result | None]) -> Result:
+        """Repeat an attempt, which blocks briefly, until it gives something."""
+        while self._seconds > 0:
+            if self._caller_gone and self._caller_gone.is_set():
+                raise UnavailableError("the query was stopped because its client has gone")
+            started = time.monotonic()
+            result = attempt()
+            self._seconds -= time.monotonic() - started
+            if result is not None:
+                return result
+        raise TimeoutError
+
+
+class _Incoming(io.RawIOBase):
+    def __init__(self, source: socket.socket, patience: _Patience) -> None:
+        self._source = source
+        self._patience = patience
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        def attempt() -> int | None:
+            with suppress(TimeoutError):
+                return self._source.recv_into(buffer)
+            return None
+
+        return self._patience.wait(attempt)
+
+
 class _Worker:
     def __init__(self, folder: DataFolder) -> None:
         self.socket, theirs = socket.socketpair()
@@ -73,14 +119,12 @@ class _Worker:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
             )
-        self.stream = self.socket.makefile("rb")
         self.peak_bytes = 0
         self.last_used = time.monotonic()
 
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
-        self.stream.close()
         self.socket.close()
 
     def cause_of_death(self, limits: Limits) -> HeadraceError:
@@ -137,8 +181,11 @@ class QueryPool:
             message = frame(Kind.REQUEST, msgspec.msgpack.encode(request))
         except UnicodeEncodeError:
             raise HeadraceError("the query is not valid UTF-8") from None
-        if not turns.acquire(timeout=limits.query_seconds):
-            raise UnavailableError(f"other queries kept this one waiting for {limits.query_seconds} s (query_seconds)")
+        try:
+            _Patience(limits.query_seconds).wait(lambda: turns.acquire(timeout=POLL_SECONDS) or None)
+        except TimeoutError:
+            text = f"other queries kept this one waiting for {limits.query_seconds} s (query_seconds)"
+            raise UnavailableError(text) from None
         try:
             yield from self._converse(self._take(), message, limits)
         finally:
@@ -146,15 +193,13 @@ class QueryPool:
 
     def _converse(self, worker: _Worker, message: bytes, limits: Limits) -> Generator[bytes, None, None]:
         reusable = False
-        left = float(limits.query_seconds)  # The time that a client takes to read does not count.
+        stream = io.BufferedReader(_Incoming(worker.socket, _Patience(limits.query_seconds)))
         try:
-            worker.socket.settimeout(left)
+            worker.socket.settimeout(limits.query_seconds)
             worker.socket.sendall(message)
-            while left > 0:
-                started = time.monotonic()
-                worker.socket.settimeout(left)
-                kind, body = read_frame(worker.stream)
-                left -= time.monotonic() - started
+            worker.socket.settimeout(POLL_SECONDS)
+            while True:
+                kind, body = read_frame(stream)
                 reusable = kind in (Kind.END, Kind.FAILURE)
                 if kind == Kind.FAILURE:
                     raise msgspec.msgpack.decode(body, type=Failure).rebuild()
@@ -162,7 +207,6 @@ class QueryPool:
                     worker.peak_bytes = int(body)
                     return
                 yield body
-            raise TimeoutError
         except TimeoutError:
             raise LimitError(f"the query was stopped after {limits.query_seconds} s (query_seconds)") from None
         except (EOFError, OSError):

@@ -88,6 +88,7 @@ def main(folder: DataFolder) -> None:
     pool = socket.socket(fileno=sys.stdin.fileno())
     requests = pool.makefile("rb")
     engine, config, watchdog = Engine(folder), ConfigStore(folder), Watchdog()
+    engine.warm_up()
     with suppress(EOFError, ConnectionError):
         while True:
             request = msgspec.msgpack.decode(read_frame(requests)[1], type=Request)

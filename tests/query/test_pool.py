@@ -1,8 +1,10 @@
 """Workers: limits, failures and their ends."""
 
+import contextvars
 import json
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -10,7 +12,7 @@ import pytest
 
 from query import pool as pool_module
 from query.errors import SqlError
-from query.pool import AT_ONCE, QueryPool
+from query.pool import AT_ONCE, CALLER_GONE, QueryPool
 from query.requests import QueryRequest
 from storage.config.settings import MB
 from storage.config.store import ConfigStore
@@ -86,6 +88,16 @@ def test_a_reply_whose_worker_dies_does_not_end_cleanly(pool, folder):
     workers(folder)[0].kill()
     with pytest.raises(UnavailableError, match="stopped"):
         b"".join(reply.chunks)
+
+
+def test_a_query_stops_when_its_caller_has_gone(pool, folder):
+    rows(pool, "select 1")
+    context, gone = contextvars.copy_context(), threading.Event()
+    context.run(CALLER_GONE.set, gone)
+    threading.Timer(0.3, gone.set).start()
+    with pytest.raises(UnavailableError, match="client has gone"):
+        context.run(rows, pool, ENDLESS)
+    assert not workers(folder)
 
 
 def test_partials_do_not_wait_behind_coordinators(pool, folder):
