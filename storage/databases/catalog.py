@@ -138,7 +138,8 @@ class Catalog:
     def forget_relations(self, names: Collection[str]) -> None:
         if names:
             self.connection.execute(f"delete from _headrace_partitions where name in {literals(names)}")
-            self.connection.execute(f"delete from _headrace_segments where relation in {literals(names)}")
+            for table in ("_headrace_segments", "_headrace_changes"):
+                self.connection.execute(f"delete from {table} where relation in {literals(names)}")
 
     def forget_segments(self, tables: Collection[str]) -> None:
         if tables:

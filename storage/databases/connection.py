@@ -27,6 +27,14 @@ class RefusedError(HeadraceError):
     """The database is up, and will not do this statement."""
 
 
+class LockedError(UnavailableError):
+    """A user holds a lock on one table. The rest of the database works."""
+
+
+class AlteredError(UnavailableError):
+    """A table may no longer be as we remember it. No row is to blame, and a second try looks afresh."""
+
+
 @dataclass(frozen=True, slots=True)
 class Shape:
     """What a name really stands for in the database, whatever users have done to it."""
@@ -137,6 +145,11 @@ class Connection(ABC):
         self._adbc.close()
         self._database.close()
 
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """For work that can wait: a table that a user has locked soon raises LockedError."""
+        yield
+
     def copy_to(self, target: Path) -> None:
         raise HeadraceError(f"database {self.name} is in PostgreSQL: back it up with pg_dump")
 
@@ -196,7 +209,7 @@ class Connection(ABC):
 
     @abstractmethod
     def confirm(self, shapes: Mapping[str, Shape]) -> None:
-        """Before a commit: raise RefusedError unless the relations just written still have these shapes."""
+        """Before a commit: raise AlteredError unless the relations just written still have these shapes."""
 
     @abstractmethod
     def forget_shapes(self) -> None: ...

@@ -89,7 +89,7 @@ class Database:
         """Store all of it or none. Gives the number of rows that became rejects."""
         started = time.monotonic()
         refused = self._writer.write(write)
-        self._maintenance.rest(time.monotonic() - started)
+        self._maintenance.count_busy(time.monotonic() - started)
         return refused
 
     def apply_rules(self, partitions: Iterable[PartitionRule], retention: Iterable[RetentionRule]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from storage.config.databases import PartitionRule, RetentionRule
 from storage.databases.catalog import Catalog, TableRecord
-from storage.databases.connection import RefusedError
+from storage.databases.connection import LockedError, RefusedError
 from storage.databases.partitions import Partitions
 from storage.databases.retention import Retention
 from storage.databases.segment_builder import SegmentBuilder
@@ -17,7 +17,9 @@ from storage.databases.window import Window
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 5.0
-LONGEST_REST = 1.0
+LULL_SECONDS = 0.5
+_LOAD_SECONDS = 1.0
+_STARVED_SECONDS = 30.0
 _SLICE_SECONDS = 0.1
 IDLE_SHARE = 200  # A sweep is followed by a pause this many times as long.
 
@@ -33,7 +35,8 @@ class Maintenance:
         self._building: Iterator[None] | None = None
         self._should_stop: Callable[[], bool] = bool
         self._next_sweep = 0.0
-        self._rest_until = 0.0
+        self._last_turn = self._last_write = self._busy_since = time.monotonic()
+        self._busy_seconds = self._busy_share = 0.0
 
     def apply_rules(self, partitions: dict[str, PartitionRule], retention: dict[str, RetentionRule]) -> list[str]:
         self._tables.rules = partitions
@@ -58,30 +61,43 @@ class Maintenance:
                 ):
                     self._to_convert.add(record.name)
 
-    def rest(self, seconds_writing: float) -> None:
-        """Segments wait while the writer is busy for over a third of the time."""
-        self._rest_until = time.monotonic() + min(2 * seconds_writing, LONGEST_REST)
+    def count_busy(self, seconds: float) -> None:
+        """Hear how long a write took."""
+        self._last_write = time.monotonic()
+        self._busy_seconds += seconds
 
     def run(self, should_stop: Callable[[], bool]) -> bool:
-        self._should_stop = should_stop
         started = time.monotonic()
 
         def must_pause() -> bool:
             return should_stop() or time.monotonic() - started > _SLICE_SECONDS
 
+        # Under endless load, a segment is still made now and then.
+        starved = started - self._last_turn > _STARVED_SECONDS
+        self._should_stop = (lambda: False) if starved else should_stop
         try:
             if self._to_convert:
                 self._convert(self._catalog.records(self._to_convert))
-            self._expiring = _advance(self._expiring or self._retention.steps(), must_pause)
-            if should_stop() or started < self._rest_until:
-                return self._expiring is not None
-            if started >= self._next_sweep:
-                self._sweep()
-            self._building = _advance(self._building or self._builder.steps(lambda: self._should_stop()), must_pause)
-        except RefusedError as refusal:
-            log.warning("maintenance of database %s failed: %s", self._catalog.connection.name, refusal)
+            with self._catalog.connection.impatient():
+                self._expiring = _advance(self._expiring or self._retention.steps(), must_pause)
+                if (self._is_busy(started) or should_stop()) and not starved:
+                    return self._expiring is not None
+                self._last_turn = started
+                if started >= self._next_sweep:
+                    self._sweep()
+                building = self._building or self._builder.steps(lambda: self._should_stop())
+                self._building = _advance(building, must_pause)
+        except (RefusedError, LockedError) as error:
+            log.warning("maintenance of database %s is put off: %s", self._catalog.connection.name, error)
             self._expiring = self._building = None
         return self._expiring is not None or self._building is not None
+
+    def _is_busy(self, moment: float) -> bool:
+        """Whether writes are still coming, and have lately taken over a third of the time."""
+        if (elapsed := moment - self._busy_since) >= _LOAD_SECONDS:
+            self._busy_share, self._busy_seconds, self._busy_since = self._busy_seconds / elapsed, 0.0, moment
+        share = max(self._busy_share, self._busy_seconds / _LOAD_SECONDS)
+        return share > 1 / 3 and moment - self._last_write < LULL_SECONDS
 
     def _sweep(self) -> None:
         started = time.monotonic()

@@ -1,7 +1,8 @@
 """PostgreSQL: ordinary typed tables and native partitions, written with COPY."""
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 
 import adbc_driver_manager as adbc
@@ -10,7 +11,18 @@ import polars as pl
 
 from storage.clock import to_iso
 from storage.databases import postgres_session, postgres_sql
-from storage.databases.connection import OWN_MARK, Connection, NewRelation, RefusedError, Run, Shape, literal, literals
+from storage.databases.connection import (
+    OWN_MARK,
+    AlteredError,
+    Connection,
+    LockedError,
+    NewRelation,
+    RefusedError,
+    Run,
+    Shape,
+    literal,
+    literals,
+)
 from storage.databases.periods import END_OF_DATED, FIRST_DATED, UNDATED
 from storage.errors import HeadraceError
 from storage.names import fit, quote
@@ -34,6 +46,10 @@ _READABLE = {
 # Classes of SQLSTATE that blame the statement or its rows. Any other failure may pass.
 _REFUSALS = ("09", "0A", "21", "22", "23", "27", "2B", "2F", "38", "39", "42", "44", "54", "P0")
 _NO_PRIVILEGE = "42501"
+_LOCKED = ("55P03", "40P01")
+_SHORT_RUN = 200
+_RUNS_WORTH_STAGING = 8
+_MOST_STAGES = 16  # Every commit empties them all.
 _TIME = pl.Datetime("us", "UTC")
 _EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999  # The years 1 to 9999.
 
@@ -50,13 +66,15 @@ class PostgresConnection(Connection):
         self._url = url
         self._shapes: dict[str, Shape] = {}
         self._schema: str
+        self._stages: dict[tuple[str, ...], str] = {}  # Temporary tables, by their types.
         try:
             super().__init__(name, postgres_session.connect(url, name))
         except adbc.Error as error:
             raise self._unavailable(postgres_session.reason(error, url)) from None
         try:
             self.execute(postgres_session.SETTINGS)
-            self._schema, self.lock_capacity = self._fetch(postgres_sql.SERVER_FACTS).row(0)
+            self._schema, self.lock_capacity, may_stage = self._fetch(postgres_sql.SERVER_FACTS).row(0)
+            self._most_stages = _MOST_STAGES if may_stage else 0
         except HeadraceError:
             self.close()
             raise
@@ -100,7 +118,7 @@ class PostgresConnection(Connection):
         now = self.describe(shapes)
         for name, shape in shapes.items():
             if name not in now or (now[name].ours, now[name].columns) != (shape.ours, shape.columns):
-                raise RefusedError(f"table {name} was altered while it was being written")
+                raise AlteredError(f"database {self.name}: table {name} was altered while it was being written")
 
     def forget_shapes(self) -> None:
         self._shapes = {}
@@ -152,23 +170,49 @@ class PostgresConnection(Connection):
             column.cast(_TIME) if type is ColumnType.TIME else column for column, type in zip(frame, types, strict=True)
         ]
         frame = pl.DataFrame([*columns, pl.Series("tsd_name", [member]).new_from_index(0, frame.height)])
+        short = [run for run in runs if run.length < _SHORT_RUN]
+        if len(short) >= _RUNS_WORTH_STAGING and self._stage(frame, [*types, ColumnType.TEXT], short):
+            runs = [run for run in runs if run.length >= _SHORT_RUN]
         for relation, offset, length in runs:
             self.insert(relation, frame.slice(offset, length))
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
+        self._copy(self._schema, table, frame)
+
+    def _stage(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run]) -> bool:
+        """One COPY into a temporary table, which the server deals out: a tenth of the cost of a COPY for each run."""
+        declared = tuple(_DECLARED[type] for type in types)
+        if declared not in self._stages and len(self._stages) >= self._most_stages:
+            return False
+        stage = self._stages.setdefault(declared, f"_headrace_stage_{len(self._stages)}")
+        places = (
+            pl.DataFrame(runs, schema=["relation", "offset", "length"], orient="row")
+            .select("relation", place=pl.int_ranges("offset", pl.col("offset") + pl.col("length")))
+            .explode("place")
+        )
+        rows = frame[places["place"]]
+        rows.columns = [f"c{index}" for index in range(rows.width)]
+        self.execute(postgres_sql.create_stage(stage, declared))
+        self._copy("pg_temp", stage, rows.hstack([places["relation"]]))
+        self.execute(postgres_sql.deal_out(stage, self._schema, frame.columns))
+        return True
+
+    def _copy(self, schema: str, table: str, frame: pl.DataFrame) -> None:
         statement = adbc.AdbcStatement(self._adbc)
         try:
             statement.set_options(
                 **{
                     adbc.INGEST_OPTION_TARGET_TABLE: table,
                     adbc.INGEST_OPTION_MODE: adbc.INGEST_OPTION_MODE_APPEND,
-                    "adbc.ingest.target_db_schema": self._schema,
+                    "adbc.ingest.target_db_schema": schema,
                 }
             )
             statement.bind_stream(frame.__arrow_c_stream__())
             statement.execute_update()
         except adbc.Error as error:
-            raise self._explain(error) from None
+            # The driver looks the table up before it copies, and a failure there has no SQLSTATE.
+            failure = self._explain(error)
+            raise (failure if error.sqlstate else AlteredError(str(failure))) from None
         finally:
             statement.close()
 
@@ -179,6 +223,14 @@ class PostgresConnection(Connection):
         self.execute(postgres_sql.guards(self.ref(relation)))
         if parent and self._fetch(postgres_sql.count_guards(parent)).item() != 3:
             self.execute(postgres_sql.guards(parent))
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        self.execute("set lock_timeout = '100ms'")
+        try:
+            yield
+        finally:
+            self.execute(postgres_session.PATIENCE)
 
     def hold(self, relation: str) -> None:
         self.execute(f"lock table {self.ref(relation)} in access share mode")
@@ -224,6 +276,8 @@ class PostgresConnection(Connection):
         state = (error.sqlstate if isinstance(error, adbc.Error) else None) or ""
         if state.startswith(_REFUSALS) and state != _NO_PRIVILEGE:
             return RefusedError(reason)
+        if state in _LOCKED or "lock timeout" in reason:  # An error in the middle of a result has no SQLSTATE.
+            return LockedError(str(self._unavailable(reason)))
         return self._unavailable(reason)
 
 

@@ -19,10 +19,11 @@ _PARAMETERS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
-SETTINGS = """
+PATIENCE = "set lock_timeout = '10s'"
+SETTINGS = f"""
 set client_encoding = 'UTF8'; set standard_conforming_strings = on; set client_min_messages = error;
 set timezone = 'UTC'; set default_transaction_isolation = 'read committed';
-set lock_timeout = '10s'; set idle_in_transaction_session_timeout = '60s';
+{PATIENCE}; set idle_in_transaction_session_timeout = '60s';
 set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3;
 set jit = off; set enable_seqscan = off; set max_parallel_workers_per_gather = 0; set headrace.writer = on;
 select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'

@@ -1,8 +1,9 @@
 """PostgreSQL's catalog queries, and the functions and triggers that keep us aware of what users do."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from storage.databases.connection import OWN_MARK, literal, literals
+from storage.names import quote
 
 _GUARD = "_headrace_guard_"
 # Our own inserts are already counted, and lie beyond every segment. Those of a user's trigger are not ours.
@@ -10,7 +11,8 @@ _NOT_OURS = "when (current_setting('headrace.writer', true) is distinct from 'on
 _WORKING_GUARDS = f"starts_with(tgname, '{_GUARD}') and tgenabled = 'A'"
 
 SERVER_FACTS = """select coalesce(current_schema(), 'public')::text,
-    current_setting('max_locks_per_transaction')::int * current_setting('max_connections')::int"""
+    current_setting('max_locks_per_transaction')::int * current_setting('max_connections')::int,
+    has_database_privilege(current_database(), 'temporary')"""
 
 
 def functions(schema: str) -> str:
@@ -50,6 +52,30 @@ def functions(schema: str) -> str:
             return null;
         end $$
     """
+
+
+def create_stage(name: str, declared: Sequence[str]) -> str:
+    columns = "".join(f", c{index} {type}" for index, type in enumerate(declared))
+    return f"create temporary table if not exists {name} (relation text{columns}) on commit delete rows"
+
+
+def deal_out(stage: str, schema: str, columns: Sequence[str]) -> str:
+    """Moves each staged row to its relation."""
+    staged = ", ".join(f"c{index}" for index in range(len(columns)))
+    rest = f" ({', '.join(map(quote, columns))}) select {staged} from unnest($1)"
+    block = f"""
+        declare run record;
+        begin
+            for run in
+                select relation, array_agg(staged order by c{columns.index("row_id")}) as rows
+                from pg_temp.{stage} staged group by relation
+            loop
+                execute format('insert into %I.%I%s', {literal(schema)}, run.relation, {literal(rest)}) using run.rows;
+            end loop;
+            delete from pg_temp.{stage};
+        end
+    """
+    return f"do {literal(block)}"
 
 
 def insert_trigger(relation: str, table: str) -> str:

@@ -15,7 +15,7 @@ from storage.types import ROW_TIME, ColumnType
 Bounds = Mapping[str, tuple[int | None, int | None]]
 
 PAGE_BYTES = 16 * 1024 * 1024
-_FIRST_PAGE = 2000
+_FIRST_PAGE = 100  # Rows can be megabytes each.
 
 
 @dataclass(frozen=True, slots=True)

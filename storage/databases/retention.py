@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from storage.clock import SECOND, now
 from storage.config.databases import RetentionRule, rule_for
 from storage.databases.catalog import Catalog, TableRecord
-from storage.databases.connection import UNION_TERMS, RefusedError, in_groups
+from storage.databases.connection import UNION_TERMS, LockedError, RefusedError, in_groups
 from storage.databases.partitions import Partitions
 from storage.databases.periods import FIRST_DATED, UNDATED, Partition
 from storage.databases.tables import Tables
@@ -75,7 +75,7 @@ class Retention:
                     )
         try:
             self._partitions.remove(whole)
-        except RefusedError as refusal:
+        except (RefusedError, LockedError) as refusal:
             log.warning("retention cannot drop partitions in database %s: %s", connection.name, refusal)
         yield from self._delete(self._with_expired_rows(partly))
 
@@ -83,7 +83,7 @@ class Retention:
         probes = [f"select {at} where exists (select 1 {rows})" for at, (_, rows) in enumerate(candidates)]
         try:
             return [candidates[at] for (at,) in self._connection.numbers_from_each(probes)]
-        except RefusedError:
+        except (RefusedError, LockedError):
             return candidates  # Deleting finds out which table is at fault.
 
     def _delete(self, waiting: list[tuple[Partition, str]]) -> Iterator[None]:
@@ -98,7 +98,7 @@ class Retention:
                         room -= connection.execute(f"delete {rows} and row_id in (select row_id {rows} limit {room})")
                         if room > 0:
                             finished.append(waiting.pop())
-            except RefusedError as refusal:
+            except (RefusedError, LockedError) as refusal:
                 name = waiting.pop()[0].name if waiting else finished.pop()[0].name
                 log.warning("retention cannot delete from %s.%s: %s", connection.name, name, refusal)
                 waiting += finished

@@ -4,16 +4,17 @@ Row ids are fixed and each piece covers its own range of them, so a scan needs n
 """
 
 import resource
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import BinaryIO
 
 import polars as pl
 
 from storage.databases.catalog import Catalog
-from storage.databases.connection import UNION_TERMS, RefusedError
+from storage.databases.connection import UNION_TERMS, Item, RefusedError
 from storage.databases.periods import UNDATED
 from storage.databases.reader import despite_drops, locate, still_there
 from storage.databases.relations import Relation, Selection, Span
@@ -22,8 +23,10 @@ from storage.errors import UnavailableError
 from storage.rows import TABLE
 from storage.types import ROW_TIME, ColumnType
 
+_STORED_CELLS = 4_000_000  # Segments that hold up to this many values between them make one part.
 _SMALL_CELLS = 500_000  # Spans that hold up to this many values between them are read in one statement.
 _SMALL_ROWS = 20_000  # A longer span is read in pages, whose size follows that of its rows.
+_FEW_RELATIONS = 8
 _INDEX_ADVANTAGE = 40  # A row costs about this many times more from the database than from a segment.
 
 
@@ -62,19 +65,15 @@ class Scan:
 
     def parts(self) -> Iterator[pl.LazyFrame]:
         """At least one, each of bounded size."""
-        return self._finished(self._frames(segments_together=1))
-
-    def lazy(self) -> pl.LazyFrame:
-        """Rows that are in no segment are read now, and held in memory."""
-        _allow_many_open_files()
-        return pl.concat(list(self._finished(self._frames(segments_together=len(self._pieces)))))
-
-    def _finished(self, frames: Iterator[pl.LazyFrame]) -> Iterator[pl.LazyFrame]:
         frame = None
-        for frame in frames:
+        for frame in self._frames():
             yield frame.select(self._output)
         if frame is None:
             yield self._selection.empty().lazy().select(self._output)
+
+    def lazy(self) -> pl.LazyFrame:
+        """Rows that are in no segment are read now, and held in memory."""
+        return pl.concat(list(self.parts()))
 
     def _plan(self, relation: Relation, listed: Sequence[Segment]) -> list[_Stored | _Live]:
         selection, record = self._selection, self._located.records[relation.partition.table]
@@ -148,31 +147,24 @@ class Scan:
             if at in measured or at not in long
         ]
 
-    def _frames(self, segments_together: int) -> Iterator[pl.LazyFrame]:
-        room = _SMALL_CELLS // (len(self._selection.columns) + 2)
-        small: list[_Live] = []
-        stored: list[_Stored] = []
-        small_rows = 0
-        for piece in self._pieces:
-            is_small = isinstance(piece, _Live) and piece.span.most <= _SMALL_ROWS
-            rows = piece.span.most if isinstance(piece, _Live) else 0
-            if small and (not is_small or small_rows + rows > room or len(small) == UNION_TERMS):
-                yield from self._read_small(small)
-                small, small_rows = [], 0
-            if stored and not (
-                isinstance(piece, _Stored) and len(stored) < segments_together and _alike(stored[0], piece)
-            ):
-                yield from self._read_stored(stored)
-                stored = []
-            if isinstance(piece, _Stored):
-                stored.append(piece)
-            elif is_small:
-                small.append(piece)
-                small_rows += rows
-            else:
-                yield from self._read_long(piece.span)
-        yield from self._read_stored(stored)
-        yield from self._read_small(small)
+    def _frames(self) -> Iterator[pl.LazyFrame]:
+        """Neighbouring pieces are read together."""
+        pieces, width = self._pieces, len(self._selection.columns) + 1
+        if len(self._located.relations) > _FEW_RELATIONS:
+            # Giving up their order brings the segments together, and the short tails.
+            pieces = sorted(pieces, key=lambda piece: isinstance(piece, _Live))
+        for _, alike in groupby(pieces, _kind):
+            stored, live = [], []
+            for piece in alike:
+                if isinstance(piece, _Stored):
+                    stored.append(piece)
+                else:
+                    live.append(piece)
+            for files in _limited(stored, lambda piece: piece.segment.rows, _STORED_CELLS // width):
+                yield from self._read_stored(files)
+            for spans in _limited(live, lambda piece: piece.span.most, _SMALL_CELLS // width):
+                is_long = spans[0].span.most > _SMALL_ROWS
+                yield from self._read_long(spans[0].span) if is_long else self._read_small(spans)
 
     def _read_small(self, pieces: Sequence[_Live]) -> Iterator[pl.LazyFrame]:
         by_time = {id(piece.span) for piece in pieces if piece.by_time}
@@ -205,6 +197,7 @@ class Scan:
 
     def _read_stored(self, pieces: Sequence[_Stored]) -> Iterator[pl.LazyFrame]:
         """The database stands in for a file that is missing or damaged."""
+        _allow_many_open_files()
         with ExitStack() as open_files:
             files: list[BinaryIO] = []
             for piece in pieces:
@@ -231,9 +224,24 @@ class Scan:
         return frame.with_columns(pl.lit(piece.relation.place, pl.Int64).alias(TABLE), *nulls)
 
 
-def _alike(one: _Stored, other: _Stored) -> bool:
-    same_columns = list(one.segment.columns.items()) == list(other.segment.columns.items())
-    return one.relation.place == other.relation.place and same_columns
+def _kind(piece: _Stored | _Live) -> object:
+    """Equal for pieces that one scan of files, or one statement, can read."""
+    if isinstance(piece, _Stored):
+        return piece.relation.place, list(piece.segment.columns.items())
+    return piece if piece.span.most > _SMALL_ROWS else None
+
+
+def _limited(pieces: Sequence[Item], rows: Callable[[Item], int], most_rows: int) -> Iterator[list[Item]]:
+    group: list[Item] = []
+    total = 0
+    for piece in pieces:
+        if group and (total + rows(piece) > most_rows or len(group) == UNION_TERMS):
+            yield group
+            group, total = [], 0
+        group.append(piece)
+        total += rows(piece)
+    if group:
+        yield group
 
 
 @cache

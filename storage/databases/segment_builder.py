@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from storage.databases.catalog import Catalog, TableRecord
-from storage.databases.connection import RefusedError, Shape
+from storage.databases.connection import LockedError, RefusedError, Shape
 from storage.databases.periods import UNDATED, Partition
 from storage.databases.relations import Relation, Selection, Span
 from storage.databases.segments import HIGHEST_ID, LOWEST_ID, READ_DTYPES, Segment, Segments
@@ -74,6 +74,9 @@ class SegmentBuilder:
             self._backlogs.pop(table, None)
             try:
                 yield from self._cover(table, should_stop)
+            except LockedError:
+                later = time.monotonic() + _PATIENCE_SECONDS
+                self._waiting[table] = _Backlog(since=later, last_write=later)
             except (RefusedError, OSError) as error:
                 log.warning("cannot build segments of %s.%s: %s", self._connection.name, table, error)
             yield
@@ -146,7 +149,7 @@ class SegmentBuilder:
             shape = connection.describe([name]).get(name)
             if shape is None or not shape.guarded:
                 return False
-            self._segments.settle([name])
+            self._segments.settle([name, partition.table])
             listed = self._segments.listed([name]).get(name, [])
             self._segments.remove([segment for segment in listed if not segment.is_current(shape)])
             current = [segment for segment in listed if segment.is_current(shape)]
@@ -167,11 +170,11 @@ class SegmentBuilder:
             for name, type in record.columns.items()
             if name in shape.columns and self._connection.can_read(shape.columns[name], type)
         }
-        pages, memory, first, last = [], 0.0, span.first, span.last
+        pages, count, memory, first, last = [], 0, 0.0, span.first, span.last
         for page in Selection(self._connection, columns).pages(span):
             pages.append(page.drop(TABLE))
-            memory += pages[-1].estimated_size()
-            if page.height and (memory >= SEGMENT_BYTES * 0.75 or (len(pages) > 1 and should_stop())):
+            count, memory = count + page.height, memory + pages[-1].estimated_size()
+            if page.height and (memory >= SEGMENT_BYTES * 0.75 or (count >= MIN_ROWS and should_stop())):
                 last = page["row_id"][-1]
                 break
         # Taking in neighbours of up to twice its size leaves a trickle with a logarithmic number of small segments.

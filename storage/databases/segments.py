@@ -26,7 +26,8 @@ READ_DTYPES = {**WRITE_DTYPES, ColumnType.TIME: pl.Datetime("us")}
 _ROW_GROUP = 100_000
 _WIDE_ROW_BYTES = 200
 # A change that PostgreSQL's triggers have logged. SQLite's triggers delete the segment themselves.
-_SPOILED = """exists (select 1 from _headrace_changes change where change.relation = _headrace_segments.relation
+_SPOILED = """exists (select 1 from _headrace_changes change
+    where change.relation in (_headrace_segments.relation, table_name)
     and low <= last_row_id and high >= first_row_id)"""
 
 _checked: dict[str, tuple[int, ...]] = {}  # For each file found intact, its state at the time.
@@ -69,15 +70,18 @@ class Segments:
         return found
 
     def changed(self) -> list[str]:
-        sql = "select distinct relation from _headrace_changes"
+        """Our tables and partitions that have changes logged."""
+        ours = f"(select name from _headrace_tables where {self._catalog.owned})"
+        parts = f"(select name from _headrace_partitions where table_name in {ours})"
+        sql = f"select distinct relation from _headrace_changes where relation in {ours} or relation in {parts}"
         return self._connection.select(sql, {"relation": TEXT})["relation"].to_list()
 
     def settle(self, relations: Collection[str]) -> None:
         """In one snapshot: delete spoiled segments with the changes that spoiled them. Later changes stay logged."""
-        self._connection.execute(
-            f"delete from _headrace_segments where relation in {literals(relations)} and {_SPOILED}"
-        )
-        self._connection.execute(f"delete from _headrace_changes where relation in {literals(relations)}")
+        names = literals(relations)
+        theirs = f"(relation in {names} or table_name in {names})"
+        self._connection.execute(f"delete from _headrace_segments where {theirs} and {_SPOILED}")
+        self._connection.execute(f"delete from _headrace_changes where relation in {names}")
 
     def add(
         self,

@@ -38,8 +38,8 @@ _PRAGMAS = (
 )
 # The driver gives one status for nearly every failure, so only SQLite's words tell an outage from a refusal.
 _OUTAGE = re.compile(
-    "database is locked|table is locked|schema is locked|database or disk is full|disk I/O error|is malformed|malformed database"
-    "|unable to open|readonly database|not a database|out of memory|locking protocol|permission denied"
+    "database is locked|table is locked|schema is locked|database or disk is full|disk I/O error|out of memory"
+    "|is malformed|malformed database|unable to open|readonly database|not a database|locking protocol"
 )
 _VIEW_TERMS = 400  # SQLite takes 500.
 _ROWS_A_STATEMENT = 16

@@ -5,7 +5,7 @@ from functools import partial
 
 from storage.databases.appender import Appender, RolledBackError, TooWideError
 from storage.databases.catalog import Catalog, TableRecord
-from storage.databases.connection import RefusedError
+from storage.databases.connection import AlteredError, RefusedError
 from storage.databases.overflow import Overflow
 from storage.databases.reject_store import RejectStore
 from storage.databases.tables import Tables
@@ -82,6 +82,10 @@ class Writer:
                     self._rejects.add([reject_row(order, reason) for order, reason in sorted(appender.refused)])
             except RolledBackError:
                 continue
+            except AlteredError:
+                if careful:
+                    raise
+                careful = True
             except RefusedError as refusal:
                 if careful:
                     # No row is to blame, so the journal keeps them all until the cause is put right.
