@@ -84,8 +84,10 @@ def continues(line: bytes, payload: bytes) -> bool:
 
 def split_verbose_line(line: bytes) -> tuple[str, bytes]:
     topic, space, payload = line.lstrip().partition(b" ")
-    if not space:
-        raise HeadraceError("expected a topic, a space and a payload, as mosquitto_sub -v prints, or a JSON object")
+    if not space or topic.startswith((b"{", b"[{")):
+        raise HeadraceError(
+            "expected a topic, a space and a payload, as mosquitto_sub -v prints, or JSON on every line"
+        )
     try:
         return topic.decode(), b"" if payload == b"(null)" else payload
     except UnicodeDecodeError:

@@ -57,20 +57,20 @@ class _Reader:
             if b"\0" in block[:4]:
                 self.line_number += 1
                 raise HeadraceError("this is not UTF-8 text: save the capture as UTF-8")
-            if text := block.lstrip():
-                self._is_json = text.startswith(b"{")
+            if first := next(filter(_has_message, block.splitlines()), None):
+                self._is_json = first.lstrip().startswith(b"{")
         if self._is_json and not cut_short and add_plain_block(block, self._arrivals):
             self.line_number += block.count(b"\n")
             return
-        lines = block.removesuffix(b"\n").split(b"\n")
+        lines = block.splitlines()
         for line in lines[:-1] if cut_short else lines:
             self.line_number += 1
-            if not line or line.isspace():
+            if not _has_message(line):
                 continue
             if self._is_json:
                 add_json_line(line.removeprefix(codecs.BOM_UTF8), self._arrivals)
             else:
-                self._add_verbose(line.removesuffix(b"\r"))
+                self._add_verbose(line)
         if cut_short or self._size > _LINE_BYTES:
             self.line_number += cut_short
             raise LimitError(f"a message in a capture may take at most {_LINE_BYTES // MB} MB")
@@ -96,6 +96,10 @@ class _Reader:
         if self._lines:
             self._arrivals.add(self._topic, b"\n".join(self._lines))
             self._lines = []
+
+
+def _has_message(line: bytes) -> bool:
+    return line.lstrip()[:1] not in b"#"  # Neither blank nor a comment. No topic starts with `#`.
 
 
 def record(

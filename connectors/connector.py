@@ -1,9 +1,12 @@
 """What every source's thread has in common: it follows a plan, reports its state, and tries again after a failure."""
 
 import logging
+import select
+import socket
 import threading
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -29,6 +32,31 @@ class Plan(Generic[S]):
     config: Config
 
 
+class Bell:
+    """Like threading.Event, but a thread can also wait for it among its sockets."""
+
+    def __init__(self) -> None:
+        self._heard, self._rung = socket.socketpair()
+        self._heard.setblocking(False)
+        self._rung.setblocking(False)
+
+    def fileno(self) -> int:
+        return self._heard.fileno()
+
+    def ring(self) -> None:
+        with suppress(BlockingIOError):
+            self._rung.send(b"!")
+
+    def clear(self) -> None:
+        with suppress(BlockingIOError):
+            self._heard.recv(65536)
+
+    def wait(self, seconds: float) -> None:
+        poll = select.poll()
+        poll.register(self, select.POLLIN)
+        poll.poll(seconds * 1000)
+
+
 class Connector(ABC, Generic[S]):
     """`follow`, `retire`, `stop` and `status` are called from another thread, and never block."""
 
@@ -38,11 +66,11 @@ class Connector(ABC, Generic[S]):
         self.retired = False
         self.stopping = False
         self.skipped_retained = 0
+        self.changed = Bell()  # Rung by a new plan or a stop.
         self._received = 0
         self._confirmed: tuple[S, dict[str, int]] | None = None
         self._trouble = ""
         self._holding_back = ""
-        self._changed = threading.Event()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
 
@@ -71,7 +99,7 @@ class Connector(ABC, Generic[S]):
 
     def stop(self) -> None:
         self.stopping = True
-        self._changed.set()
+        self.changed.ring()
 
     def join(self, seconds: float) -> None:
         if thread := self._thread:
@@ -111,11 +139,12 @@ class Connector(ABC, Generic[S]):
 
     def pause(self, seconds: float) -> None:
         """Wait, but not past a change of plan or a stop."""
-        if not self.stopping and self._changed.wait(seconds):
-            self._changed.clear()
+        if not self.stopping:
+            self.changed.wait(seconds)
+            self.changed.clear()
 
     def _wake(self) -> None:
-        self._changed.set()
+        self.changed.ring()
         if self._thread is None and self.has_work():
             self._thread = threading.Thread(target=self._run, name=self.plan.key, daemon=True)
             self._thread.start()
@@ -129,7 +158,7 @@ class Connector(ABC, Generic[S]):
     def _run(self) -> None:
         delay = _FIRST_RETRY_SECONDS
         while self._goes_on():
-            self._changed.clear()
+            self.changed.clear()
             started = time.monotonic()
             try:
                 self.run_session(self.plan.source)

@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 
 _BATCH_RECORDS = 20_000
 _POLL_SECONDS = 0.05  # consume() waits this out unless the batch fills.
+_IDLE_SECONDS = 0.25
 _ASK_SECONDS = 2.0
 _HOLD_SECONDS = 1.0
 _INTERNAL_TOPICS = "^(__|_schemas$|_confluent)"
-
 
 
 class KafkaConnector(Connector[KafkaSource]):
@@ -67,8 +67,9 @@ class _Member:
             if not self._joining:
                 self._connector.confirm(plan)
         self._revoked = False
-        records = self._consumer.consume(_BATCH_RECORDS, _POLL_SECONDS)
-        if probed and not self._reachable:  # Only now, since consume() brings the errors that say why.
+        first = self._consumer.poll(_IDLE_SECONDS)
+        records = [] if first is None else [first, *self._consumer.consume(_BATCH_RECORDS, _POLL_SECONDS)]
+        if probed and not self._reachable:  # Only now, since polling brings the errors that say why.
             self._connector.report(f"cannot reach {self._source.servers}: {self._last_error}")
         if any(map(Message.error, records)):
             records = self._without_errors(records)

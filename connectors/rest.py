@@ -12,6 +12,8 @@ from storage.config.store import Config, ConfigStore
 from storage.errors import HeadraceError, LimitError
 from storage.topics import matches
 
+_FULL_GROUP = 256
+
 _Request = tuple[str, str, bytes, int, asyncio.Future[None]]  # Source, topic, payload, arrival, and its answer.
 _Refusal = tuple[type[HeadraceError], str]
 
@@ -63,6 +65,7 @@ class RestIntake:
     async def _commit_all(self) -> None:
         try:
             while self._waiting:
+                await self._gather()
                 group, self._waiting = self._waiting, []
                 try:
                     await self._commit(group)
@@ -72,6 +75,14 @@ class RestIntake:
                             answer.set_exception(error)
         finally:
             self._committing = None
+
+    async def _gather(self) -> None:
+        """A sync costs as much as several requests, so let the loop run for as long as it brings more of them."""
+        count = 0
+        while count < len(self._waiting) < _FULL_GROUP:
+            count = len(self._waiting)
+            await asyncio.sleep(0)  # One turn reads the sockets,
+            await asyncio.sleep(0)  # and the next runs their handlers.
 
     async def _commit(self, group: list[_Request]) -> None:
         # Read after the group arrived, so a subscription made before any of its requests applies to them.

@@ -19,7 +19,7 @@ class Sessions:
     def __init__(self, journal: Journal) -> None:
         decode = msgspec.msgpack.Decoder(Unreleased).decode
         saved = journal.marks(_PREFIX)
-        self._kept = {key.removeprefix(_PREFIX): decode(value) for key, value in saved.items() if value}
+        self._kept = {key.removeprefix(_PREFIX): decode(value) for key, value in saved.items()}
         self._changed: set[str] = set()
 
     def open(self, name: str, clean: bool, persistent: bool) -> tuple["Session", bool]:

@@ -12,7 +12,7 @@ from connectors.mqtt.session import LastPayloads, Session, client_id, saved_sess
 from connectors.mqtt.subscriptions import Subscriptions
 from storage.config.sources import MqttSource
 
-_POLL_SECONDS = 0.05
+_IDLE_SECONDS = 0.5
 _HOLD_SECONDS = 0.2
 
 
@@ -37,6 +37,7 @@ class MqttConnector(Connector[MqttSource]):
         last = LastPayloads(self.journal, self._name)
         link = Link.connect(source, client_id(source, config), persistent=True)
         link.is_replay = partial(self._is_replay, last, link.arrivals)
+        link.wake_on(self.changed.fileno())
         try:
             self._take_messages(source, link, last, Subscriptions(link, self._held))
         finally:
@@ -57,7 +58,9 @@ class MqttConnector(Connector[MqttSource]):
                 self.report(subscriptions.refusal)
             elif subscriptions.settled:
                 self.confirm(plan)
-            link.receive(_POLL_SECONDS)
+            link.receive(_IDLE_SECONDS)
+            if not link.receiving:
+                self.changed.clear()
             marks = last.marks(link.arrivals)
             if wanted is not None and plan is self.plan:
                 link.arrivals.keep(wanted)

@@ -107,6 +107,10 @@ class Link:
                 return cls(source, client_id, persistent, True)
         return cls(source, client_id, persistent, source.protocol == "5")
 
+    def wake_on(self, descriptor: int) -> None:
+        """End the wait of `receive` also when this has something to read."""
+        self._poll.register(descriptor, select.POLLIN)
+
     def limit_messages(self, message_bytes: int) -> None:
         """A longer message is cut a little past the limit, which bounds memory and still makes it a reject."""
         self._framer.limit = message_bytes + HEADER_BYTES

@@ -39,7 +39,6 @@ def saved_sessions(journal: Journal) -> dict[str, Session]:
     return {
         key.removeprefix(_SESSIONS): msgspec.msgpack.decode(value, type=Session)
         for key, value in journal.marks(_SESSIONS).items()
-        if value
     }
 
 

@@ -46,6 +46,8 @@ def test_files_as_editors_save_them(path, clean, block_bytes, monkeypatch):
         b"\xef\xbb\xbf" + clean,
         b"\n" + clean.replace(b"\n", b"\n \n\n"),
         clean.rstrip(),
+        clean.replace(b"\n", b"\r"),
+        b"# From line 1\n" + clean,
         clean.replace(b'"topic"', b'"Topic"'),
     ):
         assert [message[:2] for message in read(path, data)] == [("a/b", b'{"v": 1}'), ("a/c", b"on")]
@@ -84,6 +86,8 @@ def test_a_bad_line_is_named_after_those_before_it_are_given(path, line, words, 
 def test_other_files(path, monkeypatch):
     with pytest.raises(HeadraceError, match="line 3: expected a topic, a space"):
         read(path, VERBOSE + b"21.5\n")
+    with pytest.raises(HeadraceError, match=r"line 2: .* JSON on every line"):
+        read(path, b"A title\n" + OURS.replace(b'","', b'", "'))
     with pytest.raises(HeadraceError, match="as UTF-8"):
         read(path, OURS.decode().encode("utf-16"))
     with pytest.raises(HeadraceError, match="No such file"):
