@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from flows.mapping.conversions import TYPE_WORDS
+from headrace.commands.stored_topics import stored_topics
 from headrace.commands.topic_blocks import block_text, option_texts
 from headrace.terminal import one_line
 from storage import names, topics
@@ -33,7 +34,6 @@ def explicit_commands(config: Config, catalog: Catalog, wanted: str) -> list[str
 
 
 def _topics(rules: list[TopicRule], catalog: Catalog, wanted: str) -> Iterator[tuple[str, _Topic]]:
-    rules = sorted(rules, key=lambda rule: topics.specificity(rule.filter), reverse=True)
     for rule in rules:
         if not topics.matches(wanted, topics.without_share(rule.filter)) and not topics.matches(rule.filter, wanted):
             continue
@@ -44,17 +44,10 @@ def _topics(rules: list[TopicRule], catalog: Catalog, wanted: str) -> Iterator[t
             if not is_bring(rule.table) and (table := in_database.get(names.table_name(rule.table))):
                 yield rule.filter, _Topic(rule, [table])
     met: dict[str, _Topic] = {}
-    for level in catalog.levels.values():
-        for rule in rules if level.bindings else ():
-            # With `table = "bring ..."`, the last level is that value and no part of the topic.
-            topic = "/".join(level.path[:-1] if is_bring(rule.table or "") and rule.dynamic else level.path)
-            if not topics.matches(rule.filter, topic):
-                continue
-            asked = topics.matches(wanted, topic) or wanted in (level.namespace, "/".join(level.path))
-            if asked and rule.dynamic and not (rule.columns or rule.policies):
-                share = rule.filter.removesuffix(topics.without_share(rule.filter))
-                met.setdefault(share + topic, _Topic(rule)).tables.append(level.bindings[-1].table)
-            break
+    for rule, topic, level in stored_topics(catalog, rules):
+        if not (rule.columns or rule.policies) and (topics.matches(wanted, topic) or wanted == level.namespace):
+            share = rule.filter.removesuffix(topics.without_share(rule.filter))
+            met.setdefault(share + topic, _Topic(rule)).tables.append(level.bindings[-1].table)
     yield from met.items()
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from headrace.commands import registry
 from headrace.commands.arguments import read_arguments
+from headrace.commands.effect import await_source
 from headrace.commands.errors import UNKNOWN_COMMAND, WRONG_METHOD, AccessError, CommandError, ParseError, locate
 from headrace.commands.kinds import TEXT
 from headrace.commands.lines import read_script, single_line, split_lines
@@ -18,9 +19,11 @@ from headrace.commands.reply import Reply, text_reply
 from headrace.commands.script import BudgetError, ExitScripts, Script
 from headrace.commands.spec import Arguments, Command
 from headrace.commands.statements import Assignment, Call
+from headrace.commands.subscribing import Filters, Request, subscribe
 from headrace.commands.variables import Variables, check_size
 from headrace.commands.words import Word
 from headrace.terminal import many_lines, one_line
+from storage.config.sources import LISTENER, REST
 from storage.config.users import Access
 from storage.credentials import allows
 from storage.expressions.conditions import NUMBER, REFERENCE
@@ -39,7 +42,7 @@ log = logging.getLogger(__name__)
 class Made:
     """What a start-up asked for, so that it can remove what earlier ones made and it did not."""
 
-    filters: set[tuple[str, str]] = field(default_factory=set)  # With the key of their source.
+    filters: Filters = field(default_factory=set)
     schedules: set[str] = field(default_factory=set)
     listener: bool = False
     complete: bool = True  # False once a line has failed under `on error`: it may be one that makes something.
@@ -75,6 +78,7 @@ class Session:
         self.made = Made()
         self.routing = Routing()
         self._output = output
+        self._requests: list[Request] = []
         self._printed: list[str] = []
         self._printed_size = 0
         self._scripts: list[Script] = []
@@ -98,7 +102,7 @@ class Session:
         line = single_line(text)
         if not line.text:
             raise CommandError("expected a command, found nothing: try `help`", UNKNOWN_COMMAND)
-        with self._running(method), self._inside(Script(self, [])), suppress(ExitScripts):
+        with self._running(method), self._inside(Script(self, [])):
             self.routing = Routing(subset=subset, timeout=timeout)
             try:
                 if (destination := (destination or "local").strip()).lower() == "local":
@@ -113,12 +117,12 @@ class Session:
 
     def run_text(self, text: str) -> Reply:
         """A script. The reply is what it printed, unless the session has an `output`."""
-        with self._running(None), suppress(ExitScripts):
+        with self._running(None):
             self._run_script(text, None)
         return text_reply("".join(self._printed))
 
     def run_file(self, path: Path) -> None:
-        with self._running(None), suppress(ExitScripts):
+        with self._running(None):
             self.process(path)
 
     def process(self, path: Path) -> None:
@@ -144,6 +148,22 @@ class Session:
                 value = self.join(statement.source)
             self.variables.assign(statement.name, value)
         return None
+
+    def subscribe(self, request: Request) -> None:
+        """A start-up script's subscriptions are applied together, since each change stores the whole mapping again."""
+        self._requests.append(request)
+        if not self.trusted:
+            self.apply_subscriptions()
+
+    def apply_subscriptions(self) -> None:
+        requests, self._requests = self._requests, []
+        if not requests:
+            return
+        with self.node.config.edit() as config:
+            subscribe(config, requests, self.made.filters if self.trusted else None)
+        # POSTs read the configuration themselves, and a `local` subscription may come before its listener.
+        for key in {source.key for source, _ in requests} - ({REST} if config.listener else {REST, LISTENER}):
+            await_source(self.node, key)
 
     def authorise(self, command: Command) -> None:
         if not allows(self.access, command.access):
@@ -217,8 +237,11 @@ class Session:
         self._method, self._steps, self._deadline = method, 0, time.monotonic() + MAX_SECONDS
         self._printed, self._printed_size, self.routing = [], 0, Routing()
         try:
-            yield
+            with suppress(ExitScripts):
+                yield
+            self.apply_subscriptions()
         finally:
+            self._requests = []
             # Only an admin's variables outlive the session: others must not steer an admin's commands.
             if self.access == "admin":
                 self.variables.save()

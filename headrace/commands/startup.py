@@ -13,6 +13,8 @@ from storage.config.rules import TopicRule
 from storage.config.sources import REST, RestSource, Source
 from storage.config.store import Config
 
+_DEFAULT = (RestSource(), TopicRule("#", DEFAULT_DBMS, dynamic=True))
+
 log = logging.getLogger(__name__)
 
 
@@ -27,19 +29,16 @@ def run_startup(
     Only then is what an earlier start-up made, and this one did not, removed: so what is kept is never missing, and a
     script that fails removes nothing.
     """
+    for _, rule in subscriptions:
+        check_rule(rule)
     session = Session(node, trusted=True, output=lambda text: print(text, flush=True))
     for command in commands:
         session.emit(session.run(command).text)
     if script:
         session.run_file(script)
     with node.config.edit() as config:
-        defaults = (
-            [] if script or not _wants_default(config) else [(RestSource(), TopicRule("#", DEFAULT_DBMS, dynamic=True))]
-        )
-        for source, rule in (*defaults, *subscriptions):
-            check_rule(rule)
-            subscribe(config, source, [rule], session.made.filters)
-            session.made.filters.add((source.key, rule.filter))
+        default = [] if script or not _wants_default(config) else [_DEFAULT]
+        subscribe(config, [(source, [rule]) for source, rule in (*default, *subscriptions)], session.made.filters)
         if session.made.complete:
             _remove_all_but(config, session.made)
         else:

@@ -1,6 +1,6 @@
 """Changes to the node's subscriptions."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,50 +9,44 @@ from storage.config.rules import TopicRule
 from storage.config.sources import KafkaSource, MqttSource, Source, Subscription, Tls
 from storage.config.store import Config
 
+Request = tuple[Source, Sequence[TopicRule]]
+Filters = set[tuple[str, str]]  # Each with the key of its source.
 
-def subscribe(
-    config: Config, source: Source, rules: Sequence[TopicRule], made: Container[tuple[str, str]] | None = None
-) -> None:
+
+def subscribe(config: Config, requests: Iterable[Request], made: Filters | None = None) -> None:
     """Give each filter its new mapping, in the subscription that has it if that is possible, so that ids stay.
 
-    `made` is what a start-up has subscribed to so far, and None outside one.
+    `made` collects what a start-up subscribes to, and is None outside one.
     """
     from_startup = made is not None
-    sharing = [each for each in config.subscriptions if each.source.key == source.key]
-    for each in sharing:
-        # A start-up states a connection's options afresh: an earlier one's must not come back.
-        if made is None or any((source.key, rule.filter) in made for rule in each.topics):
-            source = _inherit(source, each.source)
-    wanted = {rule.filter: rule for rule in rules}
-    target = next((each for each in sharing if _can_take(each, wanted, from_startup)), None)
-    if target is None:
-        config.last_subscription_id += 1
-        target = Subscription(config.last_subscription_id, source, [])
-        config.subscriptions.append(target)
-    target.topics = list(({rule.filter: rule for rule in target.topics} | wanted).values())
-    target.from_startup = from_startup
-    for each in sharing:
-        each.source = source
-        if each is not target:
-            each.topics = [rule for rule in each.topics if rule.filter not in wanted]
+    owners = {(each.source.key, rule.filter): each for each in config.subscriptions for rule in each.topics}
+    # A start-up states a connection's options afresh: those of an earlier start must not come back.
+    sources = {place[0]: each.source for place, each in owners.items() if made is None or place in made}
+    for source, rules in requests:
+        key, wanted = source.key, {rule.filter: rule for rule in rules}
+        sources[key] = _inherit(source, sources.get(key, source))
+        holders = list({each.id: each for name in wanted if (each := owners.get((key, name)))}.values())
+        target = next((each for each in holders if _can_take(each, wanted, from_startup)), None)
+        if target is None:
+            config.last_subscription_id += 1
+            target = Subscription(config.last_subscription_id, source, [])
+            config.subscriptions.append(target)
+        for each in holders:
+            if each is not target:
+                each.topics = [rule for rule in each.topics if rule.filter not in wanted]
+        target.topics = list(({rule.filter: rule for rule in target.topics} | wanted).values())
+        target.from_startup = from_startup
+        owners |= {(key, name): target for name in wanted}
+        if made is not None:
+            made.update((key, name) for name in wanted)
     config.subscriptions = [each for each in config.subscriptions if each.topics]
-
-
-def check_shares(config: Config, key: str, made: Container[tuple[str, str]] | None = None) -> None:
-    """Refuse filters that one broker's session cannot hold together. A start-up's stale ones are about to go."""
-    filters = {
-        rule.filter: rule.qos
-        for each in config.subscriptions
-        if each.source.key == key and isinstance(each.source, MqttSource)
-        for rule in each.topics
-        if made is None or not each.from_startup or (key, rule.filter) in made
-    }
-    cover(filters)
+    for each in config.subscriptions:
+        each.source = sources.get(each.source.key, each.source)
+    _check_shares(config, made)
 
 
 def _can_take(subscription: Subscription, wanted: Container[str], from_startup: bool) -> bool:
-    replaced = [rule.filter in wanted for rule in subscription.topics]
-    return all(replaced) or (any(replaced) and subscription.from_startup == from_startup)
+    return subscription.from_startup == from_startup or all(rule.filter in wanted for rule in subscription.topics)
 
 
 def _inherit(source: Source, present: Source) -> Source:
@@ -65,3 +59,14 @@ def _inherit(source: Source, present: Source) -> Source:
     if source.user not in (None, present.user):
         return replace(source, tls=tls)
     return replace(source, user=present.user, password=source.password or present.password, tls=tls)
+
+
+def _check_shares(config: Config, made: Filters | None) -> None:
+    """Refuse filters that one broker's session cannot hold together. An earlier start-up's are about to go."""
+    by_broker: dict[str, dict[str, int]] = {}
+    for each in config.subscriptions:
+        for rule in each.topics if isinstance(each.source, MqttSource) else ():
+            if made is None or not each.from_startup or (each.source.key, rule.filter) in made:
+                by_broker.setdefault(each.source.key, {})[rule.filter] = rule.qos
+    for filters in by_broker.values():
+        cover(filters)

@@ -48,6 +48,14 @@ def test_the_same_script_again_changes_nothing(start, node):
     assert (len(settled.schedules), settled.limits.message_bytes, settled.limits.query_seconds) == (2, 2**20, 60)
 
 
+def test_a_scripts_subscriptions_are_one_change(start):
+    lines = [f"run msg client where broker = rest and topic = t{number}" for number in range(50)]
+    text = "\n".join([*lines, "run msg client where broker = rest and topic = (name = t0 and table = last)"])
+    config = start(text)
+    assert (len(config.subscriptions), config.subscriptions[0].topics[0].table) == (50, "last")
+    assert (config.revision, start(text).revision) == (1, 1)
+
+
 def test_what_start_up_no_longer_makes_goes_and_the_rest_stays(start, run, node):
     start(EVERYTHING)
     run("run msg client where broker = rest and topic = mine")

@@ -40,7 +40,7 @@ def get_processes(session: Session, arguments: Arguments) -> Reply:
     identity, sync_error = config.identity, session.node.membership.error
     listening = ("Running", f"Listening on: {identity.address}")
     ingest = {"running": "Running", "stuck": "Stuck", "stopped": "Not running", "none": "Not declared"}[health.ingest]
-    backlog = f"Backlog: {health.backlog.batches} batches, {health.backlog.bytes} bytes"
+    backlog = f"Backlog: {health.backlog.batches} batches; journal: {health.backlog.bytes} bytes"
     master = f"Master: {identity.master or 'this node'}"
     processes = {
         "TCP": listening,

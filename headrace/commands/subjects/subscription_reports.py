@@ -1,6 +1,6 @@
 """What subscriptions have met
 
-Counters start again when the ingest process does.
+Counters start again when the ingest process does. `Errors` counts rejects, of which one message can give several.
 """
 
 import textwrap
@@ -13,6 +13,7 @@ from headrace.commands.kinds import COUNT, TEXT
 from headrace.commands.reply import Reply, json_reply, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
+from headrace.commands.stored_topics import stored_topics
 from headrace.commands.words import show
 from headrace.terminal import many_lines, one_line
 from storage import clock, names, topics
@@ -21,8 +22,9 @@ from storage.config.sources import REST, KafkaSource, MqttSource, Source, Subscr
 from storage.config.store import Config
 from storage.expressions.bring import is_bring
 from storage.ledger.catalog import Catalog
-from storage.ledger.namespace import topic_tables
 from storage.status import FilterCounts, IngestStatus, SourceStatus
+
+Tables = dict[str, list[dict[str, str]]]  # By filter.
 
 _COUNTERS = ("Messages", "Success", "Errors", "Last message time", "Last error time", "Last Error")
 _TOPICS = ("Topic", "Dynamic", "QOS", "DBMS", "Table", "Column name", "Column Type", "Mapping Function", "Optional")
@@ -38,10 +40,13 @@ _TOPICS = ("Topic", "Dynamic", "QOS", "DBMS", "Table", "Column name", "Column Ty
 )
 def get_msg_client(session: Session, arguments: Arguments) -> Reply:
     """Show subscriptions: their connection, counters and notes, and each topic that became a table."""
+    session.apply_subscriptions()
     config, status = session.node.config.read(), session.node.status()
     chosen = [each for each in config.subscriptions if _is_chosen(each, arguments)]
     with session.node.ledger.view() as catalog:
-        reports = [(each, _report(each, config, status, catalog)) for each in chosen]
+        rules = config.mapping().rules
+        tables = {key: _tables(catalog, rules[key]) for key in {each.source.key for each in chosen}}
+    reports = [(each, _report(each, config, status, tables[each.source.key])) for each in chosen]
     if arguments["format"] == "json":
         return json_reply([report for _, report in reports])
     return text_reply("".join(_text(*pair) for pair in reports) or "No message client subscriptions")
@@ -92,7 +97,7 @@ def _connection(source: Source, status: IngestStatus) -> str:
     return f"Not connected: {state.detail or 'connecting'}"
 
 
-def _report(subscription: Subscription, config: Config, status: IngestStatus, catalog: Catalog) -> dict[str, Any]:
+def _report(subscription: Subscription, config: Config, status: IngestStatus, tables: Tables) -> dict[str, Any]:
     source = subscription.source
     by_filter = status.filters.get(source.key, {})
     counts = [by_filter.get(rule.filter, FilterCounts()) for rule in subscription.topics]
@@ -109,13 +114,17 @@ def _report(subscription: Subscription, config: Config, status: IngestStatus, ca
         "last_error_time": clock.to_iso(failed.last_error_time) if failed.last_error_time else None,
         "last_error": failed.last_error,
         "notes": [*_missing_databases(subscription, config), *(note for each in counts for note in each.notes)],
-        "topics": [{"name": rule.filter, "tables": _tables(rule, catalog)} for rule in subscription.topics],
+        "topics": [{"name": rule.filter, "tables": tables.get(rule.filter, [])} for rule in subscription.topics],
     }
 
 
-def _tables(rule: TopicRule, catalog: Catalog) -> list[dict[str, str]]:
-    met = topic_tables(catalog, rule.filter) if rule.dynamic else []
-    return [{"topic": topic, "dbms": leaf.dbms, "table": leaf.table} for topic, leaf in met]
+def _tables(catalog: Catalog, rules: list[TopicRule]) -> Tables:
+    tables: Tables = {}
+    for rule, _, level in stored_topics(catalog, rules):
+        for table, _ in level.bindings:
+            met = {"topic": "/".join(level.path), "dbms": table.dbms, "table": table.name}
+            tables.setdefault(rule.filter, []).append(met)
+    return tables
 
 
 def _missing_databases(subscription: Subscription, config: Config) -> Iterator[str]:

@@ -16,7 +16,6 @@ from headrace.commands.kinds import ADDRESSES, BOOLEAN, FILE, HOST, PORT, SECRET
 from headrace.commands.lookups import refresh_ledger
 from headrace.commands.session import Session
 from headrace.commands.spec import Arguments, Option, command, ignored
-from headrace.commands.subscribing import check_shares, subscribe
 from headrace.commands.topic_blocks import TOPIC, check_topics, make_rules
 from headrace.commands.words import show
 from storage.config.sources import (
@@ -122,6 +121,7 @@ def exit_msg_client(session: Session, arguments: Arguments) -> None:
     """End one subscription, or all of them. Stored rows stay."""
     if (id := arguments["id"]) is None:
         raise CommandError("expected a subscription's id or all after `exit msg client`", BAD_SYNTAX)
+    session.apply_subscriptions()
     with session.node.config.edit() as config:
         kept = [each for each in config.subscriptions if id is not True and each.id != id]
         if id is not True and kept == config.subscriptions and not session.trusted:
@@ -180,14 +180,7 @@ def _subscribe(session: Session, source: Source, arguments: Arguments, to_filter
         lambda: str(session.variables.value("!default_dbms")),
         to_filter,
     )
-    made = session.made.filters if session.trusted else None
-    with session.node.config.edit() as config:
-        subscribe(config, source, rules, made)
-        session.made.filters.update((source.key, rule.filter) for rule in rules)
-        check_shares(config, source.key, made)
-    # POSTs read the configuration themselves, and a `local` subscription may come before its listener.
-    if source.key != REST and (source.key != LISTENER or config.listener):
-        await_source(session.node, source.key)
+    session.subscribe((source, rules))
 
 
 def _require_ingest(config: Config) -> None:
