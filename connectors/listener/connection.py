@@ -40,9 +40,12 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._leave()
-        self._hub.connections.discard(self)
-        self._hub.count(self, 0)
+        self._hub.forget(self)
         self.gone.set()
+
+    def eof_received(self) -> None:
+        if not self._hub.holding_back and (self._framer.ids or self._replies):
+            self._hub.commit()  # A client that has only stopped sending still gets its acknowledgements.
 
     def data_received(self, data: bytes) -> None:
         if self._ending:

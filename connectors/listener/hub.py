@@ -79,6 +79,11 @@ class Hub:
         elif will:
             self._publish_will(name, will)
 
+    def forget(self, connection: Connection) -> None:
+        self.connections.discard(connection)
+        self._to_answer.discard(connection)
+        self.count(connection, 0)
+
     def commit_soon(self, connection: Connection | None) -> None:
         """Sync once every connection that has bytes ready has been read, and then let them reply."""
         self.arrivals.stamp()

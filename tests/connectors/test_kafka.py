@@ -8,6 +8,7 @@ from connectors.kafka_offsets import Offsets
 from connectors.kafka_topics import pattern
 from storage.config.sources import KafkaSource, Tls
 from tests.connectors.rig import Rig
+from tests.support.kafka import Kafka
 from tests.support.tools import free_port, wait_for
 
 
@@ -91,6 +92,15 @@ def test_what_stops_a_connection_is_reported_without_the_password(rig, kafka):
         rig.trouble(source.key, words)
         assert not rig.status(source.key).connected
         assert "hunter2" not in rig.status(source.key).detail
+
+
+def test_a_cluster_that_goes_away_is_reported(rig):
+    with Kafka() as cluster:
+        source = KafkaSource(cluster.servers)
+        cluster.publish("plant", b"1")
+        rig.subscribe(source, "#")
+    rig.trouble(source.key, "cannot reach")
+    assert not rig.status(source.key).connected
 
 
 def test_patterns():

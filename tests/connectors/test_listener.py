@@ -53,6 +53,14 @@ def test_mosquitto_pub_and_paho_at_each_version_and_qos(rig, port):
     assert sorted(rig.payloads_until(b"end")) == sorted(text.encode() for text in [*sent, "end"])
 
 
+def test_a_client_that_sends_everything_before_it_reads_gets_every_acknowledgement(rig, port):
+    wire = Wire.to(port)
+    wire.send(connect_packet() + b"".join(publish_packet("a", b"x" * 200, number=n) for n in range(1, 20_001)))
+    wire.socket.shutdown(socket.SHUT_WR)
+    assert [int.from_bytes(packet.body) for packet in iter(wire.read, None)] == list(range(20_001))
+    assert len(rig.messages()) == 20_000
+
+
 def test_nothing_is_acknowledged_while_the_journal_is_full(rig, port):
     wire = connected(port)
     rig.limit(journal_bytes=0)
