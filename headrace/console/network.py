@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from msgspec import Struct
 
+from headrace.commands.kinds import join_address
 from headrace.health import Health
 from headrace.node import Node
 from storage.config.databases import LOCAL_STORE
@@ -78,7 +79,8 @@ def _is_peer(policy: Policy, identity: Identity) -> bool:
 
 def _member(policy: Policy, tables: int) -> Member:
     body = policy.body
-    return Member(str(body.get("name", "")), policy.type, f"{body['ip']}:{body['port']}", False, tables)
+    address = join_address(str(body["ip"]), body.get("rest_port", body["port"]))
+    return Member(str(body.get("name", "")), policy.type, address, False, tables)
 
 
 def _ask(identity: Identity, member: Member) -> Member:

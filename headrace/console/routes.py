@@ -88,13 +88,13 @@ def _session(node: Node) -> dict[str, object]:
     config = node.config.read()
     with node.ledger.view() as catalog:
         with_tables = sorted(catalog.tables)
-    databases = with_tables + sorted(config.databases.keys() - with_tables)
+    likely = with_tables or list(config.databases) or [DEFAULT_DBMS]
     return {
         "name": config.identity.name,
         "ingests": config.identity.ingests,
         "healthy": node.health().status == "ok",
         "now": clock.to_iso(clock.now()),
-        "databases": databases,
+        "databases": sorted({*likely, *config.databases}),
         "local_databases": sorted(config.databases),
-        "default_dbms": next(iter(databases), DEFAULT_DBMS) if DEFAULT_DBMS not in with_tables else DEFAULT_DBMS,
+        "default_dbms": DEFAULT_DBMS if DEFAULT_DBMS in likely else likely[0],
     }

@@ -24,7 +24,7 @@ class Display(Struct):
 class Payload(Struct):
     """A list can also be given as text with commas, which is what a dashboard's variable expands to."""
 
-    type: Literal["increments", "period", "aggregations", "info", "map", "sql"] = "increments"
+    type: Literal["increments", "period", "aggregations", "info", "map", "sql"]
     sql: str = ""
     details: str = ""
     time_column: str = ""
@@ -54,6 +54,8 @@ class Target(Struct):
         try:
             if isinstance(given, str):
                 given = msgspec.json.decode(given.strip() or "{}", type=dict[str, Any])
+            given = {key.lower(): value for key, value in given.items() if value not in (None, "")}
+            given["type"] = str(given.get("type", "increments")).lower()
             return msgspec.convert(given, Payload, strict=False)
         except msgspec.DecodeError as error:
             raise HeadraceError(f"bad payload: {error}") from None

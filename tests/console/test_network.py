@@ -71,6 +71,12 @@ def test_a_query_node_shows_every_operator(network, visit):
     expect(page.locator("section > header .hint")).to_have_text(["on east", "on west"])
     page.get_by_role("link", name="Rejects").click()
     expect(page.locator("section", has_text="1 reject on west")).to_contain_text("plant/broken")
+    page.get_by_role("searchbox").fill("elsewhere/#")
+    page.get_by_role("button", name="Replay").click()
+    expect(page.locator(".toast", has_text="west")).to_contain_text("Replayed: 0")
+    page.get_by_role("searchbox").fill("")
+    page.get_by_role("button", name="Replay").click()
+    expect(page.locator(".toast", has_text="west").last).to_contain_text("Replayed: 1")
 
     west.kill()
     page.get_by_role("link", name="Nodes").click()

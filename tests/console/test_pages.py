@@ -33,6 +33,7 @@ def plant(start_module_node):
     node.post("Plant/Line 1/Motor", {"Speed RPM": 1450, "order": 7, "running": True})
     node.post("Plant/Line 1/Motor", {"Speed RPM": "stalled", "serial": 2**53 + 1})
     node.post(f"Plant/{HOSTILE}", {HOSTILE: HOSTILE, "formula": "=1+1"})
+    node.post("odd/extremes", [{"huge": sign * 1.7e308, "tiny": sign * 5e-324, "same": 0} for sign in (1, -1)])
     node.post("shared/a", {"value": 1})
     node.post("shared/b", {"value": 2})
     node.post("strict/count", {"value": 1.5})
@@ -102,6 +103,19 @@ def test_one_spike_survives_a_day_of_buckets_and_dragging_zooms(plant, visit):
     expect(page.get_by_text("No readings in this range")).to_be_visible()
 
 
+def test_extreme_numbers_are_drawn(plant, visit):
+    page = visit(plant, route("explore", topic="odd/extremes"))
+    expect(legend(page)).to_contain_text(["1.70e+308", "4.94e-324", "same"])
+    assert "NaN" not in page.locator(".chart").inner_html()
+
+
+def test_times_are_local_or_utc(plant, visit):
+    page = visit(plant, route("sql", sql="select timestamp '2026-07-01 12:00:00.000125'"), timezone_id="Asia/Kolkata")
+    expect(page.locator("tbody td")).to_have_text("2026-07-01 17:30:00.000125")
+    page.get_by_role("button", name="Local time").click()
+    expect(page.locator("tbody td")).to_have_text("2026-07-01 12:00:00.000125")
+
+
 def test_columns_show_source_keys_and_changes(plant, visit):
     page = visit(plant, route("explore", topic="plant/line_1/motor"))
     expect(legend(page)).to_contain_text(["speed_rpm", "order", "running"])
@@ -144,7 +158,7 @@ def test_markup_stays_text_and_exports_are_whole(plant, visit):
 
 
 def test_sql_gives_a_table_a_chart_and_a_link(plant, visit):
-    page = visit(plant, "sql")
+    page = visit(plant, "sql", permissions=["clipboard-read"])
     sql = 'select namespace, max(value) as top from "plant/+/temperature" group by namespace order by 1 -- 100% #&+'
     page.get_by_role("textbox", name="SQL").fill(sql)
     page.keyboard.press("Control+Enter")
@@ -152,7 +166,9 @@ def test_sql_gives_a_table_a_chart_and_a_link(plant, visit):
     page.get_by_role("button", name="Chart").click()
     expect(page.locator(".bars b")).to_have_text(["950", "34"])
 
-    page = visit(plant, page.url.partition("#/")[2])
+    page.get_by_role("button", name="Copy link").click()
+    link = page.evaluate("navigator.clipboard.readText()")
+    page = visit(plant, link.removeprefix(f"{plant.url}/#/"))
     expect(page.get_by_role("textbox", name="SQL")).to_have_value(sql)
     expect(page.locator(".bars b")).to_have_text(["950", "34"])
     page.get_by_role("textbox", name="SQL").fill('select * from "plant/+/temperature"')

@@ -90,6 +90,7 @@ def test_table_form(node):
         ({"where": "side = 'a' or side = 'c' -- note"}, {}, {"flow_1<sum>": [40, 80, 120]}),
         ({"value_column": "order"}, {}, {"flow_1<sum>": [3, 3, 1]}),
         ({"value_column": ["order", "value"]}, {"end": 0}, {"flow_1.order<sum>": [1], "flow_1.value<sum>": [0]}),
+        ({"Type": "Increments", "where": None, "timezone": ""}, {"end": 59}, {"flow_1<sum>": [60]}),
         ({"time_column": "insert_timestamp"}, {}, {}),
         ({"time_range": False}, {}, {"flow_1<sum>": [60, 240, 420, 600, 780, 300]}),
         ({"include": ["flow_2"]}, {"end": 59}, {"flow_1<sum>": [1060]}),

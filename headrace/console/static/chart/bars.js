@@ -8,7 +8,7 @@ import { linear } from "./scales.js";
 /** One group of bars for each label. Each series is `{label, values}`, with a value or null for each label. */
 export function bars(labels, series) {
   const group = ({ label, values }, index) => {
-    const x = linear(Math.min(0, ...values), Math.max(0, ...values) || Number.MIN_VALUE, 0, 100);
+    const x = linear(Math.min(0, ...values), Math.max(0, ...values) || 1e-300, 0, 100);
     const bar = (value) => {
       const [start, end] = [x(0), x(value ?? 0)].sort((a, b) => a - b);
       const shape = svg("rect", { x: `${start}%`, width: `${end - start}%`, height: "100%", rx: 3 });

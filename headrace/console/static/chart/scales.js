@@ -33,23 +33,28 @@ export function timeTicks(from, to, most) {
   }
 }
 
+// Some devices send the largest double to mean "no reading", and sums with it overflow.
+const finite = (value) => Math.max(-Number.MAX_VALUE, Math.min(Number.MAX_VALUE, value));
+
 /** Round ticks from at or below `low` to at or above `high`. */
 export function numberTicks(low, high, most) {
   if (high - low <= Math.abs(high) * 1e-12) {
-    const margin = Math.abs(high) / 20 || 1;
-    [low, high] = [low - margin, high + margin];
+    const margin = Math.max(Math.abs(high) / 20, Number.isInteger(high) ? 2 : 1e-300);
+    [low, high] = [finite(low - margin), finite(high + margin)];
   }
-  const rough = high / most - low / most;
+  const rough = Math.max(high / most - low / most, 1e-300);
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
+  const step = finite(power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10));
   const first = Math.floor(low / step);
   const digits = Math.max(0, -Math.floor(Math.log10(step)));
   const extreme = digits > 8 || Math.max(-low, high) >= 1e12;
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, index) => {
-    const at = (first + index) * step + 0;
+    const at = finite((first + index) * step);
     const label = extreme ? at.toPrecision(4) : at.toLocaleString("en", { minimumFractionDigits: digits });
     return { at, label };
   });
 }
 
-export const linear = (low, high, start, end) => (value) => start + ((value - low) / (high - low)) * (end - start);
+export function linear(low, high, start, end) {
+  return (value) => start + ((value / 2 - low / 2) / (high / 2 - low / 2)) * (end - start); // Halves cannot overflow.
+}

@@ -8,6 +8,7 @@ const ROW_HEIGHT = 28;
 const SPARE_ROWS = 6;
 const FIRST_ROWS = 60; // At first, levels are opened for as long as the tree stays within this many rows.
 
+const narrow = matchMedia("(max-width: 800px)"); // There, choosing a level hides the tree.
 const opened = new Map(); // By path. It outlives the page, so the tree is as it was left.
 
 export class Tree {
@@ -149,7 +150,8 @@ export class Tree {
   #row(level) {
     const onclick = (event) => {
       this.#cursor = level.path;
-      if (event.target.closest(".twisty") && level.children.length) this.#setOpen(level, !this.#isOpen(level));
+      const onlyOpens = event.target.closest(".twisty") || (narrow.matches && !level.tag);
+      if (onlyOpens && level.children.length) this.#setOpen(level, !this.#isOpen(level));
       else this.#activate(level, event.ctrlKey || event.metaKey || event.target.closest(".add"));
     };
     const row = h(

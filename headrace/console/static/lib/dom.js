@@ -25,15 +25,20 @@ export function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** Redraw a live part of the page without taking the keyboard's focus, or text being selected, from the user. */
+let pressed = null;
+addEventListener("pointerdown", (event) => (pressed = event.target), true);
+for (const name of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(name, () => (pressed = null), true);
+
+/** Redraw a live part of the page, keeping its focus and scrolling. Not while the user clicks or selects text in it. */
 export function redraw(element, ...children) {
   const selection = getSelection();
-  if (!selection.isCollapsed && element.contains(selection.anchorNode)) return;
+  if (element.contains(pressed) || (!selection.isCollapsed && element.contains(selection.anchorNode))) return;
   const controls = () => [...element.querySelectorAll("a, button, input, select, [tabindex]")];
+  const scrollers = () => [...element.querySelectorAll(".grid, .chips")];
   const focused = controls().indexOf(document.activeElement);
-  const scrolled = [...element.querySelectorAll(".grid")].map((grid) => [grid.scrollLeft, grid.scrollTop]);
+  const scrolled = scrollers().map((scroller) => [scroller.scrollLeft, scroller.scrollTop]);
   fill(element, children);
-  element.querySelectorAll(".grid").forEach((grid, index) => grid.scrollTo(...(scrolled[index] ?? [0, 0])));
+  scrollers().forEach((scroller, index) => scroller.scrollTo(...(scrolled[index] ?? [0, 0])));
   controls()[focused]?.focus({ preventScroll: true });
 }
 

@@ -34,6 +34,7 @@ export function toast(text, tone = "plain") {
 export function button(iconName, label, action, attributes) {
   async function onclick() {
     if (element.ariaBusy === "true") return;
+    if (!getSelection().isCollapsed) getSelection().empty(); // Selected text would hold up the redraw that follows.
     element.ariaBusy = "true";
     try {
       await action();

@@ -96,15 +96,20 @@ export function rejectsPage(_, signal) {
 
   const reload = () => load().catch((error) => fill(list, problem(error)));
 
+  function applyFilter() {
+    if ((wanted.topic ?? "") === topic.value.trim()) reload();
+    else navigate({ topic: topic.value.trim() || null });
+  }
+
   async function replay() {
-    for (const node of chosen) toast(`${node.name}: ${(await ask(node, "replay", {})).trim()}`);
-    await reload();
+    const typed = { topic: topic.value.trim() }; // It counts even if Enter was not pressed.
+    for (const node of chosen) toast(`${node.name}: ${(await ask(node, "replay", typed)).trim()}`);
+    applyFilter();
   }
 
   function onsubmit(event) {
     event.preventDefault();
-    if ((wanted.topic ?? "") === topic.value.trim()) reload();
-    else navigate({ topic: topic.value.trim() || null });
+    applyFilter();
   }
 
   const title = "Run every reject that matches the filter through today's mapping";

@@ -6,7 +6,7 @@ import { href } from "../lib/route.js";
 import { button, card, snippet } from "../lib/widgets.js";
 import { connectForm } from "./connect.js";
 
-const ROUTE = "data/plant/line1/temperature";
+const ROUTE = "data/plant/temperature";
 const READING = { value: 21.5 };
 
 function firstMessage() {
