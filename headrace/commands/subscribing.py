@@ -55,6 +55,8 @@ def _inherit(source: Source, present: Source) -> Source:
         return source
     if isinstance(source, MqttSource) and isinstance(present, MqttSource):
         source = replace(source, client_id=source.client_id or present.client_id)
+    if isinstance(source, KafkaSource) and isinstance(present, KafkaSource) and not source.password:
+        source = replace(source, sasl_mechanism=present.sasl_mechanism)
     tls = (present.tls or source.tls) if source.tls in (None, Tls()) else source.tls
     if source.user not in (None, present.user):
         return replace(source, tls=tls)

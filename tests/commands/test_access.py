@@ -27,6 +27,13 @@ def test_only_an_admins_variables_outlive_the_request(node, run):
     assert run("print !default_dbms") == "mydb"
     with pytest.raises(CommandError, match="POST"):
         run("x = 1", method="GET")
+    with pytest.raises(AccessError):
+        run("run client (!ledger_conn) set policy default_dbms [a] = 1", "write")
+
+
+def test_only_an_admin_may_call_an_address_outside_the_ledger(run):
+    with pytest.raises(AccessError, match="not a node of this network"):
+        run("run client (127.0.0.1:1) get status", "write")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -112,3 +114,15 @@ def test_users_text_cannot_break_a_table(run):
     run('blockchain insert where policy = {"note": {"text": "a\\u001b[2J\\nb\\u202e"}}')
     assert run("blockchain get note bring.table [note][text]").splitlines()[3:] == [r"a\u001b[2J\nb\u202e|"]
     assert "\x1b" not in run("blockchain get note bring [note][text]")
+
+
+def test_the_curation_examples_in_the_docs_run(script, run):
+    for path in ("plant", "plant/line_1", "plant/line_1/temp"):
+        parent, _, name = path.rpartition("/")
+        body = {"id": path, "name": name, "namespace": path, "object_id": f"o-{name}"}
+        run(f"blockchain insert where policy = {json.dumps({'object': {'id': body['object_id']}})}")
+        run(f"blockchain insert where policy = {json.dumps({'uns': body | ({'parent': parent} if parent else {})})}")
+    page = (Path(__file__).parents[2] / "docs/namespace.md").read_text()
+    script("".join(re.findall(r"```\n(.*?)```", page.partition("## A curated tree")[2], re.DOTALL)))
+    found = run("blockchain get uns where object_id = o-temp bring.list [uns][namespace]")
+    assert json.loads(found) == ["plant/line_1/temp", "acme/leeds/line_1/temp", "alarms/heat/oven", "acme/leeds/oven"]

@@ -2,13 +2,14 @@
 
 import base64
 import json
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.tools import free_port, require, wait_for
+from tests.support.mosquitto import publish
+from tests.support.tools import free_port, wait_for
 
 TOKEN = "the-networks-own-token"
 
@@ -22,11 +23,6 @@ def refusal(live, command, method="POST"):
     reply = live.request(command, method)
     assert reply.status_code == 400, reply.text
     return reply.json()
-
-
-def publish(port, topic):
-    command = [require("mosquitto_pub"), "-h", "127.0.0.1", "-p", str(port), "-q", "1", "-t", topic, "-m", "1"]
-    subprocess.run(command, check=True, timeout=30)
 
 
 def test_inspection_and_sql(live):
@@ -165,16 +161,28 @@ def test_publishing_right_after_the_command_loses_nothing(live, mosquitto):
     assert "did not start" in refusal(live, f"run message broker where port = {live.port}")["err_text"]
     live.command("run msg client where broker = local and topic = direct/#")
     live.command(f"run message broker where port = {port}")
-    publish(port, "direct/at_once")
+    publish(port, "direct/at_once", "1")
     for name in ("first", "second"):
         live.command(f"run msg client where broker = 127.0.0.1 and port = {mosquitto.port} and topic = far/{name}")
-        publish(mosquitto.port, f"far/{name}")
+        publish(mosquitto.port, f"far/{name}", "1")
     wait_for(lambda: all(live.rows(f"select * from {name}_1") for name in ("at_once", "first", "second")))
     live.command(f"run msg client where broker = 127.0.0.1 and port = {free_port()} and topic = nowhere")
     (down,) = live.json("get msg client where broker = 127.0.0.1 and topic = nowhere and format = json")
     assert "refused" in down["connection"].lower()
     live.command(f"exit msg client {down['id']}")
     assert live.command(f"get msg client where id = {down['id']}") == "No message client subscriptions"
+
+
+def test_kafka_into_a_postgresql_database_that_is_made_on_demand(live, kafka, postgres):
+    server = urlsplit(postgres.url("unused"))
+    login = f"user = {server.username}" + (f" and password = {server.password}" if server.password else "")
+    live.command(f"connect dbms by_command where type = psql and ip = 127.0.0.1 and port = {server.port} and {login}")
+    kafka.publish("commands.line.oven", b'{"v": 1}')
+    block = "topic = (name = commands.+.oven and dbms = by_command and dynamic = true)"
+    live.command(f"run kafka consumer where servers = {kafka.servers} and {block}")
+    assert wait_for(lambda: live.rows("select v from oven_1", "by_command")) == [{"v": 1}]
+    assert "name = commands.line.oven" in live.command("get mapping where topic = commands/#")
+    assert "has rows" in refusal(live, "connect dbms by_command where type = sqlite")["err_text"]
 
 
 def test_other_nodes(live, start_node):

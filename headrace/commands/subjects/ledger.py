@@ -55,6 +55,7 @@ def blockchain_insert(session: Session, arguments: Arguments) -> None:
 @command(
     "blockchain prepare policy",
     positional=(Option("policy", DOCUMENT, required=True),),
+    changes=True,
     example="blockchain prepare policy !site",
 )
 def blockchain_prepare(session: Session, arguments: Arguments) -> Reply | None:

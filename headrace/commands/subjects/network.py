@@ -212,7 +212,9 @@ def _forward(session: Session, addresses: list[str], typed: str) -> Reply:
         return session.variables.as_word(found[0]) if known else found[0]
 
     text = _VARIABLE.sub(fill, typed)
-    session.authorise(_call(text).command)  # The other node sees only the network's token, which is an admin's.
+    # The other node sees only the network's token, which is an admin's, and would keep a variable that this sets.
+    wanted = _call(text).command
+    session.authorise(replace(wanted, access="admin") if wanted.changes and wanted.access == "read" else wanted)
     identity = session.node.config.read().identity
     known = {
         _address(node.body, key): _address(node.body, "rest_port")

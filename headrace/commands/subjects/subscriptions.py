@@ -32,6 +32,7 @@ from storage.config.sources import (
 from storage.config.store import Config
 from storage.errors import HeadraceError
 
+_ID_OR_ALL = Kind("a subscription's id or all", lambda text: "all" if text.lower() == "all" else int(text))
 _LOGIN = (
     Option("user", TEXT, "The login's name", may_be_empty=True),
     Option("password", SECRET, "Its password", may_be_empty=True),
@@ -112,19 +113,18 @@ def run_kafka_consumer(session: Session, arguments: Arguments) -> None:
 
 @command(
     "exit msg client",
-    positional=(Option("id", Kind("a subscription's id or all", lambda text: text.lower() == "all" or int(text))),),
+    positional=(Option("id", _ID_OR_ALL, required=True),),
     access="admin",
     aliases=("exit mqtt",),
     example="exit msg client all",
 )
 def exit_msg_client(session: Session, arguments: Arguments) -> None:
     """End one subscription, or all of them. Stored rows stay."""
-    if (id := arguments["id"]) is None:
-        raise CommandError("expected a subscription's id or all after `exit msg client`", BAD_SYNTAX)
+    id = arguments["id"]
     session.apply_subscriptions()
     with session.node.config.edit() as config:
-        kept = [each for each in config.subscriptions if id is not True and each.id != id]
-        if id is not True and kept == config.subscriptions and not session.trusted:
+        kept = [each for each in config.subscriptions if id not in ("all", each.id)]
+        if id != "all" and kept == config.subscriptions and not session.trusted:
             raise CommandError(f"no subscription has the id {id}: see `get msg client`")
         config.subscriptions = kept
     await_source(session.node)
