@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from headrace.commands import registry
@@ -9,8 +11,17 @@ from storage.errors import HeadraceError
 COMMANDS = {command.name: command for command in registry.commands().values()}
 
 
-@pytest.mark.parametrize("prefix", ["", "if not !unset then ", "run client (!ledger_conn) "])
-def test_roles_and_methods_are_enforced_wherever_a_command_stands(run, node, prefix):
+@pytest.fixture
+def elsewhere():
+    """An address of this test's own, where nothing answers, so that a guard that fails reaches no one else."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("prefix", ["", "if not !unset then ", "run client ({}) "])
+def test_roles_and_methods_are_enforced_wherever_a_command_stands(run, node, prefix, elsewhere):
+    prefix = prefix.format(elsewhere)
     for command in COMMANDS.values():
         if command.access != "read":
             with pytest.raises(AccessError, match="access"):
@@ -22,18 +33,18 @@ def test_roles_and_methods_are_enforced_wherever_a_command_stands(run, node, pre
     assert node.config.read().revision == 0
 
 
-def test_only_an_admins_variables_outlive_the_request(node, run):
+def test_only_an_admins_variables_outlive_the_request(node, run, elsewhere):
     assert Session(node, "read").run_text("default_dbms = other\nprint !default_dbms").text == "other\n"
     assert run("print !default_dbms") == "mydb"
     with pytest.raises(CommandError, match="POST"):
         run("x = 1", method="GET")
-    with pytest.raises(AccessError):
-        run("run client (!ledger_conn) set policy default_dbms [a] = 1", "write")
+    with pytest.raises(AccessError, match="needs admin"):
+        run(f"run client ({elsewhere}) set policy default_dbms [a] = 1", "write")
 
 
-def test_only_an_admin_may_call_an_address_outside_the_ledger(run):
+def test_only_an_admin_may_call_an_address_outside_the_ledger(run, elsewhere):
     with pytest.raises(AccessError, match="not a node of this network"):
-        run("run client (127.0.0.1:1) get status", "write")
+        run(f"run client ({elsewhere}) get status", "write")
 
 
 @pytest.mark.parametrize(
@@ -49,7 +60,7 @@ def test_only_an_admin_may_call_an_address_outside_the_ledger(run):
         "blockchain get uns where name = !place",
         'sql mydb "select !place"',
         "run client (!place) get status",
-        "run client (127.0.0.1:1) print !place",
+        "run client (ELSEWHERE) print !place",
         "run msg client where broker = 127.0.0.1 and user = u and password = !place and topic = a",
         "run msg client where broker = 127.0.0.1 and user = u and password = !login and topic = a",
         "run msg client where broker = 127.0.0.1 and tls_ca = ca.pem and topic = a",
@@ -60,7 +71,7 @@ def test_only_an_admin_may_call_an_address_outside_the_ledger(run):
         "process start.al",
     ],
 )
-def test_http_reads_no_file_and_no_environment(start, run, monkeypatch, text):
+def test_http_reads_no_file_and_no_environment(start, run, monkeypatch, text, elsewhere):
     monkeypatch.setenv("PLACE", "somewhere")
     start("""
         place = $PLACE
@@ -70,7 +81,7 @@ def test_http_reads_no_file_and_no_environment(start, run, monkeypatch, text):
         id add user where name = u and password = !login
     """)
     with pytest.raises(AccessError):
-        run(text)
+        run(text.replace("ELSEWHERE", elsewhere))
     assert "somewhere" not in run("get dictionary")
 
 
