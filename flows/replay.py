@@ -143,7 +143,7 @@ def replay(
 ) -> Summary:
     """Returns when every message is stored. `progress` is told how many bytes of the file have been read."""
     pipeline, feed = _start(folder, Path(path), pace, progress)
-    run_main(build("replay", pipeline))
+    run_main(build("replay", pipeline))  # type: ignore[no-untyped-call]
     return _summary(pipeline, feed)
 
 

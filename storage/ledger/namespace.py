@@ -80,22 +80,6 @@ def _by_likeness(catalog: Catalog, wanted: list[str]) -> Iterator[Policy]:
             yield uns
 
 
-def topic_tables(catalog: Catalog, topic_filter: str) -> list[tuple[str, Leaf]]:
-    """Each topic under a subscription's filter that became a table, as it was spelled."""
-    wanted = topics.without_share(topic_filter).split("/")
-    return [
-        ("/".join(level.path), leaf)
-        for level in catalog.levels.values()
-        # A row's `table` value adds a level that the filter does not have.
-        if level.bindings and (topics.levels_match(wanted, level.path) or _is_split_from(wanted, level.path))
-        for leaf in leaves(catalog, catalog.policies[level.uns_id])
-    ]
-
-
-def _is_split_from(wanted: list[str], path: tuple[str, ...]) -> bool:
-    return len(path) > 1 and topics.levels_match(wanted, path[:-1])
-
-
 def tree(catalog: Catalog) -> list[dict[str, Any]]:
     """The roots, each with `name`, `namespace`, `original`, `id` and `children`.
 
