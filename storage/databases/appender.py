@@ -17,6 +17,10 @@ from storage.types import SYSTEM_COLUMNS, ColumnType
 class TooWideError(Exception):
     """The window needs more locks than one transaction can have."""
 
+    def __init__(self, budget: int, growing: list[int]) -> None:
+        self.budget = budget
+        self.growing = growing  # The tables that need new relations.
+
 
 class RolledBackError(Exception):
     """A user's trigger ended the whole transaction. Running again gets past that statement."""
@@ -54,7 +58,7 @@ class Appender:
             targets[number].starts = starts
         unready = self._tables.find_relations(targets.values())
         if not any_width:
-            self._check_width(unready)
+            self._check_width()
         if unready:
             self._build(unready, refusals)
         self._tables.catch_up_row_ids({t.record.name: t.record for t in targets.values() if t.exists}, careful)
@@ -69,14 +73,13 @@ class Appender:
         written = [(t.record.name, t.record.last_row_id + counts[n], counts[n] - lost[n]) for n, t in targets.items()]
         self._catalog.count_written(written, now())
 
-    def _check_width(self, unready: Sequence[Target]) -> None:
+    def _check_width(self) -> None:
         if capacity := self._connection.lock_capacity:
-            locks = sum(1 + len(target.starts) for target in self.targets.values())
-            for target in unready:
-                new_partitions = max(0, len(target.starts) - len(target.relations))
-                locks += LOCKS_TO_CREATE * (new_partitions + (not target.exists) * (1 + bool(target.starts)))
-            if locks > capacity // 3:  # The rest is for other sessions.
-                raise TooWideError
+            budget = capacity // 3  # The rest is for other sessions.
+            created = {number: target.missing_relations() for number, target in self.targets.items()}
+            written = sum(1 + len(target.starts) for target in self.targets.values())
+            if written + LOCKS_TO_CREATE * sum(created.values()) > budget:
+                raise TooWideError(budget, [number for number, count in created.items() if count])
 
     def _build(self, unready: Sequence[Target], refusals: dict[int, str]) -> None:
         numbers = {target.record.name: number for number, target in self.targets.items()}

@@ -1,7 +1,7 @@
 """One ADBC connection, and all that differs between the back ends. The rest of this package is shared by both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +63,15 @@ class NewRelation(NamedTuple):
     partition: Partition | None = None  # Without one it is the table itself, or the parent of its partitions.
 
 
+class Conversion(NamedTuple):
+    parent: NewRelation
+    old: Sequence[str]
+    partitions: Sequence[Partition]
+
+    def new_relations(self) -> list[NewRelation]:
+        return [self.parent, *(self.parent._replace(partition=partition) for partition in self.partitions)]
+
+
 def storable(text: str) -> str:
     """PostgreSQL takes no NUL, and Arrow no half of a surrogate pair."""
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
@@ -78,6 +87,20 @@ def literals(texts: Iterable[str]) -> str:
 
 def in_groups(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def limited(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
+    """Groups whose sizes add up to no more than `most`. A larger item is alone."""
+    group: list[Item] = []
+    total = 0
+    for item in items:
+        if group and total + size(item) > most:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size(item)
+    if group:
+        yield group
 
 
 class Connection(ABC):
@@ -237,8 +260,8 @@ class Connection(ABC):
         """Make each table's plain name read exactly these partitions."""
 
     @abstractmethod
-    def repartition(self, table: str, old: Sequence[str], new: Sequence[NewRelation]) -> None:
-        """Move all rows from the old relations to new ones, whose parent comes first, and drop the old."""
+    def repartition(self, conversions: Sequence[Conversion]) -> None:
+        """Move all rows from the old relations to new ones, and drop the old."""
 
     @abstractmethod
     def append(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run], member: str) -> None:

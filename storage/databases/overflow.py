@@ -5,7 +5,7 @@ that is too wide is committed with its position as pieces in a table of ours. Ea
 """
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import msgspec
 import polars as pl
@@ -13,14 +13,15 @@ from msgspec import Struct
 
 from storage.clock import to_iso
 from storage.config.sources import PUT
+from storage.databases.appender import TooWideError
 from storage.databases.catalog import Catalog
+from storage.databases.connection import LOCKS_TO_CREATE
 from storage.databases.window import START, Window
 from storage.rejects import Reject
 from storage.rows import ORDER, TABLE, TableLayout
 from storage.types import ColumnType
 
 _PIECE = "__piece"
-_RELATIONS = 100  # To a piece: few enough that all of them can be new.
 
 
 class Piece(Struct):
@@ -47,9 +48,9 @@ class Overflow:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._connection = catalog, catalog.connection
 
-    def put(self, window: Window, layouts: Mapping[int, TableLayout], member: str) -> None:
+    def put(self, window: Window, layouts: Mapping[int, TableLayout], member: str, width: TooWideError) -> None:
         """There are no earlier pieces: the writer moves them all before it takes another window."""
-        bodies = [msgspec.msgpack.encode(piece) for piece in _pieces(window, layouts, member)]
+        bodies = [msgspec.msgpack.encode(piece) for piece in _pieces(window, layouts, member, width)]
         rows = pl.DataFrame({"id": range(len(bodies)), "body": bodies}).with_columns(owner=pl.lit(self._catalog.owner))
         self._connection.insert("_headrace_overflow", rows)
 
@@ -62,15 +63,21 @@ class Overflow:
         return self._connection.execute(f"delete from _headrace_overflow where {self._catalog.owned} and id = {id}") > 0
 
 
-def _pieces(window: Window, layouts: Mapping[int, TableLayout], member: str) -> Iterator[Piece]:
+def _pieces(window: Window, layouts: Mapping[int, TableLayout], member: str, width: TooWideError) -> list[Piece]:
     """A table that spans pieces keeps the order of its rows."""
     relation = [TABLE, START] if START in window.frames[0].columns else [TABLE]
     keys = pl.concat([frame[[*relation, ORDER]] for frame in window.frames]).sort(TABLE, ORDER)
-    numbers = keys.select(ORDER, (pl.struct(relation).rle_id() // _RELATIONS).alias(_PIECE))
+    stretch = pl.struct(relation).rle_id()
+    # At worst, a stretch of rows makes its partition, the parent and the undated one.
+    to_create = LOCKS_TO_CREATE * (3 if START in relation else 1)
+    locks = stretch.is_first_distinct() * (
+        len(relation) + to_create * pl.col(TABLE).is_in(width.growing).cast(pl.Int64)
+    )
+    numbers = keys.select(ORDER, (locks.cum_sum() // width.budget).rle_id().alias(_PIECE))
     pieces = [Piece(member, {}, []) for _ in range(numbers[_PIECE][-1] + 1)]
     for frame in window.frames:
         placed = frame.drop(START, strict=False).join(numbers, on=ORDER)
         for (number,), rows in placed.partition_by(_PIECE, as_dict=True, include_key=False).items():
             pieces[number].frames.append(rows.write_ipc_stream(None).getvalue())
             pieces[number].tables |= {table: layouts[table] for table in rows[TABLE].unique()}
-    return iter(pieces)
+    return pieces

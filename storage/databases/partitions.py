@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from storage.databases.catalog import Catalog, TableRecord
-from storage.databases.connection import NewRelation, RefusedError, in_groups
+from storage.databases.connection import Conversion, NewRelation, RefusedError, in_groups, limited
 from storage.databases.periods import HOUR, UNDATED, Partition, Scheme
 from storage.databases.tables import Tables, scheme_for, with_free_names
 from storage.errors import HeadraceError, LimitError
 
-_TABLES_A_TRANSACTION = 25
+_ROWS_A_TRANSACTION = 2_000_000
+_ROWS_LIKE_A_TABLE = 1000  # Making a table costs about as much as copying these.
 _PARTITIONS_A_TRANSACTION = 200
 
 
@@ -29,7 +30,8 @@ class Partitions:
         changes = [
             (record, scheme) for record in records if (scheme := wanted[record.name]) and scheme != record.scheme
         ]
-        return [problem for group in in_groups(changes, _TABLES_A_TRANSACTION) for problem in self._try(group)]
+        groups = limited(changes, lambda change: change[0].last_row_id + _ROWS_LIKE_A_TABLE, _ROWS_A_TRANSACTION)
+        return [problem for group in groups for problem in self._try(group)]
 
     def drop(self, table: str, name: str | None, keep: int | None) -> list[str]:
         if keep is not None and keep < 0:
@@ -75,35 +77,38 @@ class Partitions:
 
     def _try(self, changes: Sequence[tuple[TableRecord, Scheme]]) -> list[str]:
         try:
+            self._connection.check_locks(3 * len(changes), len(changes))  # The least that they can need.
             with self._connection.transaction():
                 self._catalog.lock()
                 self._convert(changes)
         except (RefusedError, LimitError) as refusal:
             if len(changes) > 1:
-                return [problem for change in changes for problem in self._try([change])]
+                half = len(changes) // 2
+                return self._try(changes[:half]) + self._try(changes[half:])
             return [f"table {self._connection.name}.{changes[0][0].name} cannot be partitioned: {refusal}"]
         return []
 
     def _convert(self, changes: Sequence[tuple[TableRecord, Scheme]]) -> None:
         connection = self._connection
         old_partitions = self._tables.partitions([record.name for record, _ in changes], forget_others=True)
-        shapes = dict(connection.describe([record.name for record, _ in changes]))
-        plans = []
+        shapes = connection.describe([record.name for record, _ in changes])
+        records, conversions, taken = [], [], set[str]()
         for record, scheme in changes:
             table = record.name
             old = [partition.name for partition in old_partitions[table]] if record.scheme else [table]
             if table in shapes and shapes[table].ours and old:
                 pattern = connection.column_holders(table, old)[0]
                 parent = NewRelation(table, connection.describe([pattern])[pattern].columns, scheme)
-                plans.append((replace(record, scheme=scheme), parent, old, self._needed(table, scheme, old)))
-        needed = with_free_names(connection, [partition for *_, each in plans for partition in each], set())
-        connection.check_locks(len(needed), sum(len(old) for _, _, old, _ in plans))
-        for record, parent, old, _ in plans:
-            partitions = [partition for partition in needed if partition.table == record.name]
-            connection.repartition(record.name, old, [parent, *(parent._replace(partition=p) for p in partitions)])
-            self._catalog.forget_relations(old)
-            self._catalog.add_partitions(partitions)
-            self._catalog.save([record])
+                partitions = with_free_names(connection, self._needed(table, scheme, old), taken)
+                conversions.append(Conversion(parent, old, partitions))
+                records.append(replace(record, scheme=scheme))
+        added = [partition for conversion in conversions for partition in conversion.partitions]
+        dropped = [name for conversion in conversions for name in conversion.old]
+        connection.check_locks(len(added), len(dropped))
+        connection.repartition(conversions)
+        self._catalog.forget_relations(dropped)
+        self._catalog.add_partitions(added)
+        self._catalog.save(records)
 
     def _needed(self, table: str, scheme: Scheme, sources: Sequence[str]) -> list[Partition]:
         micros = self._connection.micros(scheme.column)

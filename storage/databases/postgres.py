@@ -15,6 +15,7 @@ from storage.databases.connection import (
     OWN_MARK,
     AlteredError,
     Connection,
+    Conversion,
     LockedError,
     NewRelation,
     RefusedError,
@@ -150,19 +151,19 @@ class PostgresConnection(Connection):
     def publish(self, partitions: Mapping[str, Sequence[str]]) -> None:
         """A native parent always reads its partitions."""
 
-    def repartition(self, table: str, old: Sequence[str], new: Sequence[NewRelation]) -> None:
-        draft = f"_headrace_draft_{secrets.token_hex(6)}"
-        columns = ", ".join(map(quote, new[0].columns))
-        grants = self._fetch(postgres_sql.grants(self.ref(table))).to_series()
-        statements = [
-            f"lock table {self.ref(table)} in exclusive mode",
-            *(self._create_sql(relation, draft) for relation in new),
-            f"insert into {self.ref(draft)} ({columns}) select {columns} from {self.ref(table)}",
-            f"drop table {self.ref(table)}",
-            f"alter table {self.ref(draft)} rename to {quote(table)}",
-            *grants,
-        ]
-        self.execute(";".join(statements))
+    def repartition(self, conversions: Sequence[Conversion]) -> None:
+        for conversion in conversions:
+            name, draft = conversion.parent.table, f"_headrace_draft_{secrets.token_hex(6)}"
+            table, columns = self.ref(name), ", ".join(map(quote, conversion.parent.columns))
+            statements = [
+                f"lock table {table} in exclusive mode",
+                *(self._create_sql(relation, draft) for relation in conversion.new_relations()),
+                f"insert into {self.ref(draft)} ({columns}) select {columns} from {table}",
+                f"drop table {table}",
+                f"alter table {self.ref(draft)} rename to {quote(name)}",
+                *self._fetch(postgres_sql.grants(table)).to_series(),
+            ]
+            self.execute(";".join(statements))
         self.forget_shapes()
 
     def append(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run], member: str) -> None:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 from storage.clock import SECOND, now
 from storage.config.databases import RetentionRule, rule_for
@@ -12,10 +13,12 @@ from storage.databases.partitions import Partitions
 from storage.databases.periods import FIRST_DATED, UNDATED, Partition
 from storage.databases.tables import Tables
 from storage.databases.window import Window
+from storage.names import quote
 from storage.types import ROW_TIME
 
 log = logging.getLogger(__name__)
 
+_TIME = quote(ROW_TIME)
 _ROWS_A_STEP = 20_000
 _LONGEST_PAUSE = 3600.0
 
@@ -34,7 +37,7 @@ class Retention:
 
     def note(self, window: Window, records: Mapping[int, TableRecord]) -> None:
         if self._rules and records:
-            age = now() - min(frame[ROW_TIME].to_frame().min().item() or 0 for frame in window.frames)
+            age = now() - min(cast(int, frame[ROW_TIME].min()) for frame in window.frames)
             for record in records.values():
                 if (rule := rule_for(self._rules, record.name)) and age > rule.keep_seconds * SECOND:
                     self._late.add(record.name)
@@ -70,17 +73,18 @@ class Retention:
                 if by_row_time and UNDATED < part.end <= cutoff:
                     whole.append(part)
                 elif not by_row_time or part.start < cutoff:
-                    partly.append(
-                        (part, f'from {connection.ref(part.name)} where "timestamp" < {connection.time(cutoff)}')
-                    )
+                    partly.append((part, connection.time(cutoff)))
         try:
             self._partitions.remove(whole)
         except (RefusedError, LockedError) as refusal:
             log.warning("retention cannot drop partitions in database %s: %s", connection.name, refusal)
         yield from self._delete(self._with_expired_rows(partly))
 
+    def _expired(self, part: Partition, cutoff: str) -> str:
+        return f"select row_id from {self._connection.ref(part.name)} where {_TIME} < {cutoff}"
+
     def _with_expired_rows(self, candidates: list[tuple[Partition, str]]) -> list[tuple[Partition, str]]:
-        probes = [f"select {at} where exists (select 1 {rows})" for at, (_, rows) in enumerate(candidates)]
+        probes = [f"select {at} where exists ({self._expired(*each)})" for at, each in enumerate(candidates)]
         try:
             return [candidates[at] for (at,) in self._connection.numbers_from_each(probes)]
         except (RefusedError, LockedError):
@@ -94,8 +98,12 @@ class Retention:
             try:
                 with connection.transaction():
                     while waiting and room > 0 and len(finished) < UNION_TERMS:
-                        _, rows = waiting[-1]
-                        room -= connection.execute(f"delete {rows} and row_id in (select row_id {rows} limit {room})")
+                        part, cutoff = waiting[-1]
+                        # `coalesce` keeps each step from walking all the expired rows by their index.
+                        room -= connection.execute(
+                            f"delete from {connection.ref(part.name)} where coalesce({_TIME}, {_TIME}) < {cutoff} "
+                            f"and row_id in ({self._expired(part, cutoff)} limit {room})"
+                        )
                         if room > 0:
                             finished.append(waiting.pop())
             except (RefusedError, LockedError) as refusal:

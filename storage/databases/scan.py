@@ -14,7 +14,7 @@ from typing import BinaryIO
 import polars as pl
 
 from storage.databases.catalog import Catalog
-from storage.databases.connection import UNION_TERMS, Item, RefusedError
+from storage.databases.connection import UNION_TERMS, Item, RefusedError, in_groups, limited
 from storage.databases.periods import UNDATED
 from storage.databases.reader import despite_drops, locate, still_there
 from storage.databases.relations import Relation, Selection, Span
@@ -231,17 +231,8 @@ def _kind(piece: _Stored | _Live) -> object:
     return piece if piece.span.most > _SMALL_ROWS else None
 
 
-def _limited(pieces: Sequence[Item], rows: Callable[[Item], int], most_rows: int) -> Iterator[list[Item]]:
-    group: list[Item] = []
-    total = 0
-    for piece in pieces:
-        if group and (total + rows(piece) > most_rows or len(group) == UNION_TERMS):
-            yield group
-            group, total = [], 0
-        group.append(piece)
-        total += rows(piece)
-    if group:
-        yield group
+def _limited(pieces: Sequence[Item], rows: Callable[[Item], int], most_rows: int) -> Iterator[Sequence[Item]]:
+    return (some for group in limited(pieces, rows, most_rows) for some in in_groups(group, UNION_TERMS))
 
 
 @cache

@@ -5,14 +5,24 @@ import os
 import re
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import adbc_driver_manager as adbc
 import adbc_driver_sqlite
 import polars as pl
 
-from storage.databases.connection import OWN_MARK, Connection, NewRelation, RefusedError, Run, Shape, in_groups, literal
+from storage.databases.connection import (
+    OWN_MARK,
+    Connection,
+    Conversion,
+    NewRelation,
+    RefusedError,
+    Run,
+    Shape,
+    in_groups,
+    literal,
+)
 from storage.databases.periods import END_OF_DATED, FIRST_DATED, UNDATED
 from storage.databases.sqlite_schema import GUARD_PREFIX, SqliteSchema, table_sql
 from storage.errors import HeadraceError
@@ -58,19 +68,26 @@ class SqliteConnection(Connection):
         self._turn = path.with_suffix(".turn")
         self._data_version = -1
         self._seen: set[str] = set()
-        try:
-            super().__init__(name, adbc_driver_sqlite.connect(path.as_uri()))
-        except adbc.Error as error:
-            raise self._unavailable(_reason(error)) from None
-        try:
-            for pragma in (f"busy_timeout = {BUSY_MILLISECONDS}", *_PRAGMAS):
-                self.execute(f"pragma {pragma}")
-        except HeadraceError:
-            self.close()
-            raise
+        # Two processes that turn a new file to WAL at once would fail without waiting.
+        with nullcontext() if path.exists() and path.stat().st_size else self._my_turn():
+            try:
+                super().__init__(name, adbc_driver_sqlite.connect(path.as_uri()))
+            except adbc.Error as error:
+                raise self._unavailable(_reason(error)) from None
+            try:
+                for pragma in (f"busy_timeout = {BUSY_MILLISECONDS}", *_PRAGMAS):
+                    self.execute(f"pragma {pragma}")
+            except HeadraceError:
+                self.close()
+                raise
 
     @contextmanager
     def transaction(self, one_snapshot: bool = False) -> Iterator[None]:
+        with self._my_turn(), super().transaction():
+            yield
+
+    @contextmanager
+    def _my_turn(self) -> Iterator[None]:
         """SQLite's own waiting sleeps and retries, so a busy writer would starve a command such as `drop partition`."""
         try:
             turn = os.open(self._turn, os.O_RDWR | os.O_CREAT, 0o600)
@@ -78,8 +95,7 @@ class SqliteConnection(Connection):
             raise self._unavailable(str(error.strerror)) from None
         try:
             fcntl.flock(turn, fcntl.LOCK_EX)
-            with super().transaction():
-                yield
+            yield
         finally:
             os.close(turn)
 
@@ -156,29 +172,36 @@ class SqliteConnection(Connection):
                 statements[table].append(f"create view {quote(table)} as /* {OWN_MARK} */ {union}")
         self._schema.change(statements)
 
-    def repartition(self, table: str, old: Sequence[str], new: Sequence[NewRelation]) -> None:
-        parent, *parts = new
+    def repartition(self, conversions: Sequence[Conversion]) -> None:
+        self.create([relation for conversion in conversions for relation in conversion.new_relations()])
+        sources = {source: parent for parent, old, _ in conversions for source in old}
+        self._schema.change(
+            {
+                source: [_index_sql(source, parent.scheme.column)]
+                for source, parent in sources.items()
+                if parent.scheme and parent.scheme.column != ROW_TIME
+            }
+        )
+        for conversion in conversions:
+            for source in conversion.old:
+                self._distribute(source, conversion)
+        self.drop(list(sources))
+        self.publish({parent.table: [part.name for part in partitions] for parent, _, partitions in conversions})
+
+    def _distribute(self, source: str, conversion: Conversion) -> None:
+        parent, _, partitions = conversion
         assert parent.scheme
-        column, columns = quote(parent.scheme.column), ", ".join(map(quote, parent.columns))
-        partitions = [part.partition for part in parts if part.partition]
-        self.create(parts)
-        for source in old:
-            if parent.scheme.column != ROW_TIME:
-                self.execute(_index_sql(source, parent.scheme.column))
-            extreme = [f"(select {pick}({column}) from {quote(source)})" for pick in ("min", "max")]
-            ((low, high),) = self.numbers(f"select {', '.join(extreme)}", 2)
-            for name, _, start, end in partitions:
-                if start == UNDATED:
-                    rows = f"{column} is null or {column} < {FIRST_DATED} or {column} >= {END_OF_DATED}"
-                elif low is not None and start <= high and low < end:
-                    rows = f"{column} >= {start} and {column} < {end}"
-                else:
-                    continue
-                self.execute(
-                    f"insert into {quote(name)} ({columns}) select {columns} from {quote(source)} where {rows}"
-                )
-        self.drop(old)
-        self.publish({table: [partition.name for partition in partitions]})
+        column, columns = f"[{parent.scheme.column}]", ", ".join(map(quote, parent.columns))
+        extremes = ", ".join(f"(select {pick}({column}) from {quote(source)})" for pick in ("min", "max"))
+        ((low, high),) = self.numbers(f"select {extremes}", 2)
+        for name, _, start, end in partitions:
+            if start == UNDATED:
+                rows = f"{column} is null or {column} < {FIRST_DATED} or {column} >= {END_OF_DATED}"
+            elif low is not None and start <= high and low < end:
+                rows = f"{column} >= {start} and {column} < {end}"
+            else:
+                continue
+            self.execute(f"insert into {quote(name)} ({columns}) select {columns} from {quote(source)} where {rows}")
 
     def append(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run], member: str) -> None:
         """Many rows to a statement halve SQLite's cost, which repays laying long runs out side by side."""

@@ -22,6 +22,11 @@ class Target:
     starts: Collection[int] = ()  # Of the partitions that the rows need.
     relations: dict[int, str] = field(default_factory=dict)  # By start. An unpartitioned table is under UNDATED.
 
+    def missing_relations(self) -> int:
+        """A new partitioned table brings a parent and an undated partition too."""
+        partitions = len(self.starts) - len(self.relations) if self.record.scheme else 0
+        return partitions + (0 if self.exists else 2 if self.record.scheme else 1)
+
 
 def scheme_for(rules: dict[str, PartitionRule], table: str, columns: Mapping[str, ColumnType]) -> Scheme | None:
     """A rule applies to a table once that has the rule's column as a time."""

@@ -47,10 +47,10 @@ class Writer:
         try:
             appender = Appender(self._catalog, self._tables, window, write.tables)
             refused = self._commit(advance, appender, write.member, write.reject_row, any_width=False)
-        except TooWideError:
+        except TooWideError as width:
             with self._connection.transaction():
                 advance()
-                self._overflow.put(window, write.tables, write.member)
+                self._overflow.put(window, write.tables, write.member, width)
             refused = self._move_overflow(write.reject_row)
         self._position = write.position
         return refused

@@ -186,3 +186,12 @@ def test_retention_works_in_slices_and_stops_with_its_rule(site):
     site.rules()
     site.settle()
     assert site.db.count_rows("t") == left
+
+
+def test_many_tables_are_converted_together(sqlite_site):
+    site, tables = sqlite_site, [f"t{number}" for number in range(250)]
+    site.add(tables * 2, seen=days(0) * 250 + days(1) * 250)
+    for rule, count in ((("seen", 1, "day"), 2), (("seen", 1, "year"), 1)):
+        assert site.rules(partition=rule) == []
+        assert {(len(names(site, table)), site.reader.count_rows(table)) for table in tables} == {(count, 2)}
+    assert site.sql("pragma integrity_check", "select count(*) from t249") == ["ok", "2"]
