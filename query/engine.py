@@ -1,6 +1,5 @@
 """Takes a request from its text to its bytes: parse, bind, plan, ask the operators, finish, format."""
 
-import itertools
 import math
 import time
 from collections import Counter
@@ -16,6 +15,7 @@ from query.binder.scope import Context, Relation, Surroundings
 from query.binder.supported import check_supported
 from query.errors import SqlError
 from query.execution import partials
+from query.execution.batches import started
 from query.execution.executor import Executor
 from query.execution.network import Network, operators_of
 from query.execution.reading import Databases
@@ -26,7 +26,7 @@ from query.output.values import Result
 from query.parser import TOO_DEEP, parse
 from query.planner.explain import explain
 from query.planner.optimise import optimise
-from query.plans import Fragment, Project
+from query.plans import Fragment, Plan, Project
 from query.requests import LatestRequest, PartialRequest, QueryRequest, Request
 from query.terms import Term, Type
 from query.times import zone_named
@@ -54,7 +54,7 @@ class Engine:
         if isinstance(request, LatestRequest):
             network, _ = self._network(QueryRequest("", subset=True, timeout=LATEST_SECONDS))
             return Head("application/json"), iter([latest_rows(request.tags, self._ledger, network)])
-        started = time.monotonic()
+        began = time.monotonic()
         formats.check_format(request.format)
         try:
             result = self._result(request)
@@ -62,7 +62,7 @@ class Engine:
             raise error.located(request.sql) from None
         except RecursionError:
             raise SqlError(TOO_DEEP) from None
-        return formats.head(result, request.format), formats.write(result, request, self._folder.path, started)
+        return formats.head(result, request.format), formats.write(result, request, self._folder.path, began)
 
     def warm_up(self) -> None:
         """Read the ledger before the first query has to."""
@@ -91,9 +91,11 @@ class Engine:
         check_supported(tree)
         network, warning = self._network(request)
         executor = Executor(network.gather, self._folder.path)
-        context = Context(
-            request, self._ledger, zone, clock.now(), lambda plan: executor.frame(optimise(plan)), bind_query
-        )
+
+        def run(plan: Plan) -> pl.DataFrame:
+            return executor.frame(optimise(plan))
+
+        context = Context(request, self._ledger, self._config.read().databases, zone, clock.now(), run, bind_query)
         if request.include or request.extend:
             context.main_table = _main_table(tree)
         try:
@@ -113,7 +115,7 @@ class Engine:
             batches: Iterator[pl.DataFrame] = iter([pl.DataFrame({"plan": list(lines)})])
         else:
             batches = executor.batches(plan)
-        batches = itertools.chain([next(batches)], batches)  # By now every operator has answered or failed.
+        batches = started(batches)  # By now every operator has answered or failed.
         missing = [str(operator) for operator in sorted(network.missing)]
         return Result(names, columns, batches, zone, len(network.asked) - len(missing), missing, warning)
 

@@ -64,7 +64,8 @@ class _Over:
 
     def _total(self) -> Term:
         if self.value.type in (Type.INT, Type.HUGE):
-            return Term("total", Type.HUGE, (self.value,), self.setting)
+            exact = typed.call("to be summed", self.value) if self.value.type == Type.HUGE else self.value
+            return Term("total", Type.HUGE, (exact,), self.setting)
         value = self.value if self.value.type == Type.INTERVAL else self._number()
         return Term("total", value.type, (value,), self.setting, value.whole)
 

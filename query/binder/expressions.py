@@ -11,7 +11,7 @@ from query.binder.supported import describe, unsupported
 from query.errors import SqlError
 from query.parser import position
 from query.plans import Apply, Plan
-from query.terms import NULL, TRUE, SortKey, Term, Type, literal
+from query.terms import NULL, ONE, TRUE, SortKey, Term, Type, literal
 from storage.clock import DAY
 
 _OPERATORS: dict[type[exp.Expr], str] = {
@@ -95,6 +95,8 @@ class Expressions:
                 return NULL
             case exp.Paren():
                 return self.bind(node.this)
+            case exp.Pos():
+                return typed.call("*", ONE, self.bind(node.this))
             case exp.Neg():
                 return self._minus(node.this)
             case exp.DPipe():

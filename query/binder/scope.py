@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -37,6 +37,7 @@ class Context:
 
     request: QueryRequest
     ledger: Ledger
+    databases: Container[str]  # Those that are connected on this node.
     zone: str
     now: int
     run: Callable[[Plan], pl.DataFrame]  # For `period` and for subqueries whose result is a constant.

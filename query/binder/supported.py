@@ -18,7 +18,7 @@ _PARTS: dict[str, str] = {
     "TableAlias": "this columns",
     "Values": "expressions alias",
     "Join": "this on using side kind method",
-    "From Where Having Paren Neg Not Exists Any All Var Boolean": "this",
+    "From Where Having Paren Neg Pos Not Exists Any All Var Boolean": "this",
     "Group Tuple": "expressions",
     "Order": "this expressions",
     "Ordered": "this desc nulls_first",

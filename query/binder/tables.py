@@ -1,13 +1,14 @@
 """Finds in the ledger the tables behind a name or a namespace path."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 
 from sqlglot import exp
 
 from query.binder.scope import Context, Field, identifier
 from query.binder.siblings import Merged, merge_columns
-from query.errors import SqlError, nearest
+from query.errors import SqlError, Subject, nearest
 from query.plans import PATH, Scan, Source, described_type
 from query.terms import NULL, STORED, Term
 from storage.errors import HeadraceError
@@ -42,7 +43,7 @@ def locate(node: exp.Table, context: Context) -> Located:
         for included in context.request.include if is_main else ():
             other_dbms, _, other = included.strip().lower().rpartition(".")
             leaves.append(Leaf("", other_dbms or context.request.dbms, other))
-        tables = {leaf: _table(catalog, leaf) for leaf in leaves}
+        tables = {leaf: _table(catalog, leaf, context.databases) for leaf in leaves}
         return _line_up(tables, by_path, context.request.extend if is_main else (), context)
 
 
@@ -56,14 +57,15 @@ def _match(catalog: Catalog, path: str) -> list[Leaf]:
     return leaves
 
 
-def _table(catalog: Catalog, leaf: Leaf) -> Table:
+def _table(catalog: Catalog, leaf: Leaf, connected: Container[str]) -> Table:
     tables = catalog.tables.get(leaf.dbms, {})
     if table := tables.get(leaf.table):
         return table
     others = [f"{dbms}.{name}" for dbms, named in catalog.tables.items() for name in named]
     elsewhere = [name for name in others if name.endswith(f".{leaf.table}")]
     suggestion = nearest(leaf.table, elsewhere or tables or others)
-    raise SqlError(f'there is no table "{leaf.table}" in the database "{leaf.dbms}"{suggestion}', unknown="table")
+    unknown: Subject = "table" if tables or leaf.dbms in connected else "dbms"
+    raise SqlError(f'there is no table "{leaf.table}" in the database "{leaf.dbms}"{suggestion}', unknown=unknown)
 
 
 def _line_up(tables: dict[Leaf, Table], by_path: bool, extend: tuple[str, ...], context: Context) -> Located:

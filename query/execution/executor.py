@@ -7,6 +7,7 @@ import polars as pl
 
 from query.errors import SqlError
 from query.execution import aggregates, joins
+from query.execution.batches import sliced
 from query.execution.expressions import expression, named, project, sort
 from query.execution.sorting import sorted_batches
 from query.execution.windows import add_windows
@@ -105,11 +106,3 @@ class Executor:
 
 def _streams(plan: Plan) -> bool:
     return isinstance(plan, Gather) or (isinstance(plan, Project | Sort | Limit) and _streams(plan.input))
-
-
-def sliced(batches: Iterator[pl.DataFrame], offset: int, count: int | None) -> Iterator[pl.DataFrame]:
-    for rows in batches:
-        yield (kept := rows.slice(offset, count))
-        offset = max(offset - rows.height, 0)
-        if count is not None and (count := count - kept.height) == 0:
-            return

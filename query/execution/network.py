@@ -1,6 +1,5 @@
 """Asks the operators that hold a fragment's tables, all at once. This node is asked by a plain call."""
 
-import itertools
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import polars as pl
 from msgspec import structs
 
 from query.errors import SqlError
+from query.execution.batches import started
 from query.execution.operator import run_fragment
 from query.execution.partials import Mode, Numbered, Task, check_reply, read_reply, run_task
 from query.execution.reading import Databases
@@ -61,12 +61,12 @@ class Network:
 
     def gather(self, fragment: Fragment) -> Iterator[pl.DataFrame]:
         """At least one frame, and none until every operator has answered or failed."""
-        frames = (rows for _, (_, rows) in self.ask([fragment]))
-        if (first := next(frames, None)) is None:
+        has_answer = False
+        for _, (_, rows) in self.ask([fragment]):
+            has_answer = True
+            yield rows
+        if not has_answer:
             yield from run_fragment(fragment, [])
-        else:
-            yield first
-            yield from frames
 
     def ask(self, fragments: list[Fragment], mode: Mode = "") -> Iterator[tuple[Operator, Numbered]]:
         shares = self._shares(fragments)
@@ -83,8 +83,7 @@ class Network:
             for operator in sorted(tasks, key=lambda each: each != self._me):
                 try:
                     if operator == self._me:
-                        own = run_task(tasks[operator], self._databases, self._config)
-                        answers[operator] = itertools.chain([next(own)], own)
+                        answers[operator] = started(run_task(tasks[operator], self._databases, self._config))
                     else:
                         reply = calls[operator].result(max(deadline - time.monotonic(), 0))
                         answers[operator] = read_reply(files.enter_context(reply))

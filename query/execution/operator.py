@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from query.execution import aggregates
-from query.execution.executor import sliced
+from query.execution.batches import collected, sliced
 from query.execution.expressions import expression, project, sort
 from query.execution.indexes import needed_parts
 from query.execution.reading import Reader
@@ -39,8 +39,10 @@ def run_fragment(fragment: Fragment, readers: list[Reader]) -> Iterator[pl.DataF
 
         yield _reduced(parts, lambda rows: first(project(rows, fragment.outputs)), first)
     else:
-        batches = (project(part, fragment.outputs).collect(engine="in-memory") for part in parts)
-        yield from sliced(batches, 0, fragment.limit)
+        batches = (project(part, fragment.outputs) for part in parts)
+        if fragment.limit is not None:
+            batches = (part.head(fragment.limit) for part in batches)
+        yield from sliced(collected(batches), 0, fragment.limit)
 
 
 def _reduced(

@@ -12,7 +12,7 @@ from query.execution.spool import Spool
 from query.terms import SortKey
 from storage.config.settings import MB
 
-RANGE_BYTES = 32 * MB
+RANGE_BYTES = 16 * MB
 _SAMPLES_PER_RANGE = 32
 
 
@@ -24,11 +24,7 @@ def sorted_batches(batches: Iterator[pl.DataFrame], keys: list[SortKey], folder:
             drained = (held.pop(0) for _ in range(len(held)))
             yield from _sort_on_disk(itertools.chain(drained, batches), keys, folder)
             return
-    yield _sorted(pl.concat(held), keys)
-
-
-def _sorted(rows: pl.DataFrame, keys: list[SortKey]) -> pl.DataFrame:
-    return sort(rows.lazy(), keys).collect(engine="in-memory")
+    yield sort(pl.concat(held).lazy(), keys).collect(engine="in-memory")
 
 
 def _sort_on_disk(batches: Iterator[pl.DataFrame], keys: list[SortKey], folder: Path) -> Iterator[pl.DataFrame]:

@@ -39,13 +39,24 @@ def _exact(name: str, operation: Operation, count: int) -> Iterator[Function]:
     yield Function(name, (FLOAT,) * count, FLOAT, operation, whole="kept")
 
 
-def _remainder(dividend: pl.Expr, divisor: pl.Expr) -> pl.Expr:
+def _integer_remainder(dividend: pl.Expr, divisor: pl.Expr) -> pl.Expr:
     """It has the dividend's sign, where Polars gives the divisor's."""
+    dividend, divisor = dividend.cast(pl.Int128), divisor.cast(pl.Int128)
     return (dividend.abs() % divisor.abs()) * dividend.sign()
 
 
-def _integer_remainder(dividend: pl.Expr, divisor: pl.Expr) -> pl.Expr:
-    return _remainder(dividend.cast(pl.Int128), divisor.cast(pl.Int128))
+def _remainder(dividend: pl.Expr, divisor: pl.Expr) -> pl.Expr:
+    """Polars' own is not exact for doubles: it can make 98 % 49 equal 49."""
+
+    def exact(pairs: pl.Series) -> pl.Series:
+        rows = pairs.struct.unnest()
+        is_whole = (pl.all() == pl.all().floor()) & (pl.all().abs() < 2.0**100)
+        if all(rows.select(is_whole.all()).row(0)):
+            return rows.select(_integer_remainder(pl.col("a"), pl.col("b")).cast(pl.Float64)).to_series()
+        values = [math.fmod(a, b) if b and a is not None and math.isfinite(a) else None for a, b in rows.iter_rows()]
+        return pl.Series(values, dtype=pl.Float64)
+
+    return pl.struct(a=dividend, b=divisor).map_batches(exact, return_dtype=pl.Float64, is_elementwise=True)
 
 
 def divide(dividend: pl.Expr, divisor: pl.Expr | float) -> pl.Expr:
@@ -119,6 +130,9 @@ def _functions() -> Iterator[Function]:
         yield Function(name, (FLOAT,), FLOAT, getattr(pl.Expr, name))
     yield Function("atan", (FLOAT,), FLOAT, pl.Expr.arctan)
     yield Function("atan2", (FLOAT, FLOAT), FLOAT, pl.arctan2)
+    # Ten billion of these cannot wrap a sum.
+    too_large = Fault(lambda value, _: value.cast(pl.Float64).abs() >= 1e28, "{} is too large to add up exactly")
+    yield Function("to be summed", (HUGE,), HUGE, lambda value: value, too_large)
     yield Function("pi", (), FLOAT, lambda: pl.lit(math.pi))
 
     for kind in DTYPES:

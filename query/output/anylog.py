@@ -10,7 +10,7 @@ import polars as pl
 
 from query.functions.casts import ANYLOG_TIME
 from query.output.plain import json_lines, json_list
-from query.output.values import Result, for_text
+from query.output.values import CHUNK_ROWS, Result, for_text
 from query.requests import QueryRequest
 
 TABLE_ROWS = 10_000  # A table's header repeats after this many, with widths for the rows under it.
@@ -21,7 +21,7 @@ _ESCAPES = {chr(code): chr(code).encode("unicode_escape").decode() for code in (
 def write_anylog(result: Result, request: QueryRequest, started: float) -> Iterator[bytes]:
     style, count = request.format.removeprefix("anylog:"), 0
 
-    def chunks(most_rows: int = 65_536) -> Iterator[pl.DataFrame]:
+    def chunks(most_rows: int = CHUNK_ROWS) -> Iterator[pl.DataFrame]:
         nonlocal count
         for rows in result.chunks(most_rows):
             count += rows.height

@@ -10,7 +10,8 @@ from query.functions.casts import interval_text
 from query.terms import Term, Type
 from storage.types import LARGEST_EXACT
 
-CHUNK_VALUES = 500_000
+CHUNK_ROWS = 25_000
+CHUNK_VALUES = 250_000
 
 
 @dataclass
@@ -25,13 +26,13 @@ class Result:
     missing: list[str] = field(default_factory=list)
     warning: str = ""
 
-    def chunks(self, most_rows: int = 65_536) -> Iterator[pl.DataFrame]:
+    def chunks(self, most_rows: int = CHUNK_ROWS) -> Iterator[pl.DataFrame]:
         """At least one."""
         size = max(min(most_rows, CHUNK_VALUES // len(self.columns)), 1)
         empty = None
         has_rows = False
         for rows in self.batches:
-            empty, has_rows = rows.head(0), has_rows or rows.height > 0
+            empty, has_rows = rows.clear(), has_rows or rows.height > 0
             for chunk in rows.iter_slices(size):
                 yield _finite(chunk, self)
         if not has_rows and empty is not None:

@@ -40,9 +40,10 @@ def _with_constant(condition: Term) -> tuple[Term, str, Term] | None:
     if condition.op not in _MIRRORED:
         return None
     left, right = condition.args
+    op = condition.op
     if left.is_literal:
-        return right, _MIRRORED[condition.op], left
-    return (left, condition.op, right) if right.is_literal else None
+        left, op, right = right, _MIRRORED[op], left
+    return (left, op, right) if right.is_literal and right.value is not None else None
 
 
 def _compared(condition: Term) -> Bounds:

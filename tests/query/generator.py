@@ -92,7 +92,7 @@ class Queries:
         return self.pick(
             lambda: f"({inner()} {self.pick('+', '-', '*')} {self.pick(inner, '2', '0.5', '-3')})",
             lambda: f"({inner()} / {self.pick('2', '4', '-8')})",
-            lambda: f"({inner()} % {self.pick('3', '-2')})",
+            lambda: f"({inner()} % {self.pick('3', '-2', '49', '0.75')})",
             lambda: f"{self.pick('abs', 'floor', 'ceil', 'trunc', 'sign', '-')}({inner()})",
             lambda: f"{self.pick('coalesce', 'greatest', 'least', 'nullif')}({inner()}, {self.pick(inner, '1')})",
             lambda: f"case when {self.condition(depth - 1)} then {inner()} {self.pick('', 'else 7')} end",

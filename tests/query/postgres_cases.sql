@@ -7,6 +7,7 @@ select 9223372036854775807 * i from t
 select abs(-9223372036854775808)
 select 9223372036854775808, -9223372036854775808, 99999999999999999999 + 1
 select sum(9223372036854775807 + 0 * i), sum(9223372036854775807 + 0 * i) - 1 from t
+select sum(i + 99999999999999999999), sum(sum(i)) over () from t
 select 1 / 0
 select x / (i - 1) from t
 select i % (i - 1) from t
@@ -105,3 +106,4 @@ select (select a.i + 1), (select sum(c.x) from t c where c.i < a.i) from t a ord
 select I, T.X, "i" + 1 from T order by I
 select 1,
 select from where
+select (x * 3)::bigint % 49, trunc(x / 0.7), floor(x / 7), i * 49 % 49, i * 49 % i from t order by i

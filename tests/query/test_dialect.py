@@ -105,6 +105,11 @@ def ask(node):
             "select timestamp::ljust(10) as d, count(*) from readings group by d order by d desc",
             [("2026-12-02", 1), ("2026-12-01", 3)],
         ),
+        (
+            "select n from (select *, null::timestamp a, null::text b from readings) x where timestamp > a and tag = b",
+            [],
+        ),
+        ("select n * 49 % 49, value % +0.5 from readings where n = 1", [(0, 0.25)]),
         ("select 7 / 2, n / 2 as h from readings where n = 1", [(3.5, 0.5)]),
         (
             "select id + 1, upper(id), id > now(), coalesce(id, 2), id like 'a' from readings limit 1",
@@ -158,6 +163,7 @@ def test_names_are_aliases_or_expressions_without_casts(ask):
         ("select 1 from readings where timestamp > 'noon'", "not a time", "timestamp"),
         ("select increments(fortnight, 1, timestamp), count(*) from readings", "not a unit", "increments"),
         ("select n::function(n + 1) from readings", "not supported", "n::"),
+        (f"select sum({'9' * 38}) from readings", "too large to add up", None),
         ("select n, n from readings", 'two columns of the result are called "n"', None),
         ("delete from readings", "read-only", "delete"),
         ("select 1; drop table readings", "one query at a time", ";"),
