@@ -88,7 +88,8 @@ class Client:
     ) -> None:
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.path.strip("/"):
+            has_address = parts.hostname and parts.port != 0
+            if parts.scheme not in ("http", "https") or not has_address or parts.username or parts.path.strip("/"):
                 raise ValueError("it must be http://HOST:PORT or https://HOST:PORT")
             self._connection = (
                 http.client.HTTPSConnection(

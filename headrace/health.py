@@ -6,16 +6,19 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from connectors.journal import JournalFullError
 from storage.config.databases import LOCAL_STORE
 from storage.config.settings import MB
 from storage.config.sources import LISTENER, REST
 from storage.config.store import Config
+from storage.errors import UnavailableError
 from storage.status import IngestStatus, SourceStatus, StoreStatus
 
 STUCK_SECONDS = 30
 LAG_SECONDS = 5  # Past the buffer's own time.
 # A node is not ready until its sources have had one try, so that a publish that follows /health is not missed.
 _FIRST_TRY_SECONDS = 5
+_REFUSAL_SECONDS = 30
 _LOW_DISK = 64 * MB
 
 
@@ -57,6 +60,14 @@ class HealthWatch:
         self._heads: deque[tuple[int, float]] = deque(maxlen=3600)
         self._ingest_pid = 0
         self._settle_by = 0.0
+        self._refusal: tuple[float, str] | None = None
+
+    def note_append(self, error: BaseException | None) -> None:
+        """How the last attempt to journal a POST ended. Nothing else shows a disk that fails with space left."""
+        if error is None:
+            self._refusal = None
+        elif isinstance(error, UnavailableError) and not isinstance(error, JournalFullError):
+            self._refusal = time.monotonic(), str(error)
 
     def judge(
         self, config: Config, status: IngestStatus, head: int, size: int, master_error: str | None, free: int
@@ -69,6 +80,8 @@ class HealthWatch:
             health.problems.append(f"the ledger is not in sync with the master: {master_error}")
         if free < _LOW_DISK:
             health.problems.append(f"the data folder's disk has only {free // MB} MB left")
+        if (refusal := self._refusal) and time.monotonic() - refusal[0] < _REFUSAL_SECONDS:
+            health.problems.append(f"messages are being refused: {refusal[1]}")
         if identity.ingests:
             position = min(_stores(config, status).values(), key=lambda store: store.position).position
             health.backlog = Backlog(max(0, head - position), size, self._waited(head, position))

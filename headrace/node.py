@@ -36,7 +36,7 @@ class Node:
         self.ledger = Ledger(folder, self.config)
         self.journal = Journal(folder)
         self.membership = Membership(self.ledger, self.config)
-        self._watch = HealthWatch()
+        self.watch = HealthWatch()
         self._watched_journal = Journal(folder)  # Health must answer while an append is stuck.
         self._queries: QueryPool | None = None
         self._lock = threading.Lock()
@@ -55,7 +55,7 @@ class Node:
 
     def health(self) -> Health:
         journal = self._watched_journal
-        return self._watch.judge(
+        return self.watch.judge(
             self.config.read(),
             self.status(),
             journal.head(),

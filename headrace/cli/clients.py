@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
-from headrace.cli import options, printing
-from headrace.cli.connecting import connect
+from headrace.cli import printing
+from headrace.cli.connecting import with_client
+from headrace.client import Client
 from headrace.health import Health
 from headrace.terminal import many_lines, one_line
 from storage.config.databases import DEFAULT_DBMS
@@ -23,8 +24,9 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 _BY_SUFFIX: dict[str, Format] = {".csv": "csv", ".json": "json", ".parquet": "parquet", ".arrow": "arrow"}
 
 
+@with_client
 def sql(
-    context: Context,
+    client: Client,
     statement: Annotated[str, Argument(help="One read-only statement, or - to read it from standard input.")],
     dbms: Annotated[str, Option(metavar="NAME", help="The database whose tables it names.")] = DEFAULT_DBMS,
     format: Annotated[
@@ -35,13 +37,6 @@ def sql(
         Option("--output", "-o", dir_okay=False, metavar="FILE", help="Write here, not to standard output."),
     ] = None,
     subset: Annotated[bool, Option("--subset", help="Answer without the operators that fail.")] = False,
-    url: options.Url = None,
-    port: options.LocalPort = None,
-    data: options.Data = options.FOLDER,
-    token: options.Token = None,
-    user: options.User = None,
-    password: options.Password = None,
-    tls_ca: options.TlsCa = None,
 ) -> None:
     """Run a query over the whole network."""
     format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
@@ -50,7 +45,7 @@ def sql(
         raise HeadraceError(f"{format} is not text: give --output FILE, or redirect the output")
     if statement == "-":
         statement = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    chunks = connect(context).export(statement, dbms, "json" if format == "table" else format, subset=subset)
+    chunks = client.export(statement, dbms, "json" if format == "table" else format, subset=subset)
     if format == "table":
         chunks = (f"{line}\n".encode() for line in printing.result(chunks))
     if output:
@@ -63,21 +58,15 @@ def sql(
         sys.stdout.buffer.writelines(chunks)
 
 
+@with_client
 def tree(
-    context: Context,
+    client: Client,
     path: Annotated[str | None, Argument(help="Show only this level and what is under it.")] = None,
     depth: Annotated[int | None, Option(min=1, metavar="N", help="Show this many levels.")] = None,
     as_json: AsJson = False,
-    url: options.Url = None,
-    port: options.LocalPort = None,
-    data: options.Data = options.FOLDER,
-    token: options.Token = None,
-    user: options.User = None,
-    password: options.Password = None,
-    tls_ca: options.TlsCa = None,
 ) -> None:
     """Show the namespace, with each leaf's table."""
-    levels = connect(context).tree()
+    levels = client.tree()
     for name in path.strip("/").split("/") if path else ():
         levels = [level for level in levels if name in (level.name, level.original)]
         if not levels:
@@ -93,19 +82,12 @@ def tree(
         print("The namespace is empty: nothing has been published yet.", file=sys.stderr)
 
 
+@with_client
 def status(
-    context: Context,
+    client: Client,
     as_json: AsJson = False,
-    url: options.Url = None,
-    port: options.LocalPort = None,
-    data: options.Data = options.FOLDER,
-    token: options.Token = None,
-    user: options.User = None,
-    password: options.Password = None,
-    tls_ca: options.TlsCa = None,
 ) -> None:
     """Show a node's health. Exits 1 unless it is ready."""
-    client = connect(context)
     health = client.health()
     if as_json:
         _print_json(health)

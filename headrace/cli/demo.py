@@ -19,9 +19,11 @@ from headrace.client import Client
 from headrace.launch import Place, Setup, listen
 from headrace.terminal import many_lines, start_logging
 from storage.config.identity import DEFAULT_PORT
+from storage.config.store import ConfigStore
 from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
 
+_NAME = "demo"
 _MQTT_PORT = 32150
 _QUERY = """select namespace, count(*) as readings, round(avg(value), 1) as mean, max(value) as peak
 from "plant/+/temperature" group by namespace order by namespace"""
@@ -38,8 +40,10 @@ def demo(
     ] = None,
 ) -> None:
     """Run a node and feed it a simulated plant, until Ctrl-C."""
+    if data and (data / "config.db").exists() and ConfigStore(DataFolder(data)).read().identity.name != _NAME:
+        raise HeadraceError(f"{data} belongs to another node, and the demo would add its plant to it")
     start_logging("node")
-    place = Place(port=_free_port(DEFAULT_PORT) if port is None else port, name="demo")
+    place = Place(port=_free_port(DEFAULT_PORT) if port is None else port, name=_NAME)
     mqtt_port = listen_mqtt or _free_port(_MQTT_PORT)
     stopped, failed = threading.Event(), threading.Event()
 

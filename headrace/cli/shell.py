@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Option
 
-from headrace.cli import options, printing
-from headrace.cli.connecting import connect
+from headrace.cli import printing
+from headrace.cli.connecting import with_client
 from headrace.client import Client
 from headrace.commands.lines import is_complete
 from headrace.terminal import many_lines
@@ -20,23 +20,16 @@ from storage.errors import HeadraceError, UnavailableError
 _SQL = re.compile(r"(select|with|explain)\b", re.IGNORECASE)
 
 
+@with_client
 def shell(
-    context: Context,
+    client: Client,
     dbms: Annotated[str, Option(metavar="NAME", help="The database for plain SQL.")] = DEFAULT_DBMS,
     history: Annotated[Path, Option(metavar="FILE", help="Where typed lines are kept.")] = Path("~/.headrace_history"),
-    url: options.Url = None,
-    port: options.LocalPort = None,
-    data: options.Data = options.FOLDER,
-    token: options.Token = None,
-    user: options.User = None,
-    password: options.Password = None,
-    tls_ca: options.TlsCa = None,
 ) -> None:
     """Type commands and SQL, with history and Tab completion.
 
     A command between < and > can span lines. From a pipe it stops at the first error.
     """
-    client = connect(context)
     typed = sys.stdin.isatty()
     if typed:
         from headrace.cli.prompt import typed_entries

@@ -10,8 +10,9 @@ from starlette.types import Scope
 
 from headrace.commands import errors as codes
 from headrace.commands.errors import CommandError
+from headrace.commands.reply import Reply
 from headrace.commands.session import Session
-from headrace.http.replies import INERT, describe, stream
+from headrace.http.replies import INERT, describe, reply_from
 from headrace.http.requests import Headers, parameters, read_body, text
 from headrace.http.threads import COMMANDS
 from headrace.node import Node
@@ -38,7 +39,7 @@ async def answer(node: Node, request: Request, headers: Headers) -> Response:
     before = text(await read_body(request.receive), "the body") if request.method == "POST" else ""
     if "command" not in fields:
         fields, before = fields | _browser_form(before), ""
-    return await COMMANDS.run(_run, node, request.state.access, request.method, fields, before)
+    return await reply_from(COMMANDS, request, lambda: _run(node, request.state.access, request.method, fields, before))
 
 
 def failure(scope: Scope, error: BaseException) -> Response:
@@ -67,12 +68,12 @@ def _browser_form(body: str) -> dict[str, str]:
     return fields
 
 
-def _run(node: Node, access: Access, method: str, fields: dict[str, str], before: str) -> Response:
+def _run(node: Node, access: Access, method: str, fields: dict[str, str], before: str) -> Reply:
     subset, timeout = _subset(fields.get("subset", "false")), _timeout(fields.get("timeout"))
     session = Session(node, access)
     if before.strip():
         session.run_text(before)
-    return stream(session.run(fields["command"], method, fields.get("destination"), subset=subset, timeout=timeout))
+    return session.run(fields["command"], method, fields.get("destination"), subset=subset, timeout=timeout)
 
 
 def _subset(value: str) -> bool:

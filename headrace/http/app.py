@@ -33,7 +33,7 @@ class App:
         self.node = node
         config = ConfigStore(node.folder)  # The event loop's own, so that it never waits for a command's edit.
         self.guard = Guard(config, exposed)
-        self.data = DataPath(RestIntake(config, node.journal))
+        self.data = DataPath(RestIntake(config, node.journal), node.watch)
         self._memory = BodyMemory()
         self.router = Router([*routes(node), *console.routes(node)], redirect_slashes=False)
         self._grafana = Router([*grafana.routes(node), *self.router.routes], redirect_slashes=False)

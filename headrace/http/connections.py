@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 import httptools
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from headrace.http.app import failure
 from headrace.http.direct import DirectPosts
@@ -12,7 +13,7 @@ from storage.errors import UnavailableError
 
 HEAD_BYTES = 256 * 1024
 _SLOWEST_BODY = 1024  # Bytes a second. A body that comes at least this fast can take as long as it needs.
-_REFUSED_SECONDS = 2
+_SHORT_SECONDS = 2  # For a connection past the limit, or while the node stops.
 
 
 class Connection(DirectPosts):
@@ -24,6 +25,8 @@ class Connection(DirectPosts):
         self._requests = 0
         self._waiting_for: tuple[str | None, int] = (None, 0)
         self._waited = 0
+        self._stopping = False
+        self._running: RequestResponseCycle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -32,9 +35,24 @@ class Connection(DirectPosts):
             self.refused = True
             self.app = self._refuse
 
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # Of several pipelined requests, the server tells only the last, and the one that runs is the first.
+        if self._running and not self._running.response_complete:
+            self._running.disconnected = True
+            self._running.message_event.set()
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        self._stopping = True
+        super().shutdown()
+
     def data_received(self, data: bytes) -> None:
         self._recent_bytes += len(data)
-        was_reading_head = self._reading_head()
+        request = self.scope
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -42,7 +60,7 @@ class Connection(DirectPosts):
         except httptools.HttpParserError:
             self._close_with(400, "the request is not valid HTTP")
         else:
-            self._head_bytes = self._head_bytes + len(data) if was_reading_head and self._reading_head() else 0
+            self._head_bytes = self._head_bytes + len(data) if self.scope is request and self._reading_head() else 0
             if self._head_bytes > HEAD_BYTES:
                 self._close_with(431, f"the request's headers are over {HEAD_BYTES} bytes")
 
@@ -80,9 +98,9 @@ class Connection(DirectPosts):
         self._waited = self._waited + 1 if same and (what == "headers" or not self._progressed(what)) else 0
         self._waiting_for = (what, self._requests)
         self._recent_bytes = 0
-        if self._waited < (_REFUSED_SECONDS if self.refused else client_seconds):
+        if self._waited < (_SHORT_SECONDS if self.refused or self._stopping else client_seconds):
             return
-        if what in ("headers", "body") and not self.transport.is_closing():
+        if what in ("headers", "body") and self._waited >= client_seconds:
             self._close_with(408, f"the request's {what} took too long (client_seconds = {client_seconds})")
         elif what == "request":
             self.transport.close()
@@ -109,6 +127,11 @@ class Connection(DirectPosts):
         return self.scope is not None and "path" not in self.scope
 
     def _close_with(self, status: int, text: str) -> None:
+        if self.cycle and not (self.cycle.response_complete or self.cycle.more_body):
+            # An earlier request is whole and may be stored by now, so this error must not pass for its answer.
+            self.cycle.keep_alive = False
+            self.flow.pause_reading()
+            return
         if self.cycle is None or self.cycle.response_complete or not self.cycle.response_started:
             head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: text/plain\r\nconnection: close"
             self.transport.write(f"{head}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode())

@@ -12,13 +12,14 @@ from starlette.types import Scope, Send
 
 from connectors.rest import RestIntake
 from flows.mapping.decode import parse, split_message
+from headrace.health import HealthWatch
 from headrace.http.bodies import Body
 from headrace.http.replies import text_response
 from headrace.http.requests import Headers, read_body, text
 from headrace.http.threads import STREAMS
 from storage.config.sources import PUT, REST
 from storage.config.store import Config
-from storage.errors import HeadraceError
+from storage.errors import HeadraceError, UnavailableError
 from storage.names import database_name, table_name
 
 DATA_PREFIX = b"/data/"
@@ -35,8 +36,9 @@ def is_data(method: str, path: bytes, headers: Headers) -> bool:
 
 
 class DataPath:
-    def __init__(self, intake: RestIntake) -> None:
+    def __init__(self, intake: RestIntake, watch: HealthWatch) -> None:
         self.intake = intake
+        self.watch = watch
 
     async def __call__(self, scope: Scope, body: Body, send: Send, headers: Headers, config: Config) -> None:
         source, topic = self.address(scope["method"], scope["raw_path"], headers, config)
@@ -47,7 +49,12 @@ class DataPath:
             body.check(len(payload))
         if source == PUT and not _is_json(payload):
             await STREAMS.run(_refuse_unreadable, payload)
-        await self.intake.accept(source, topic, payload)
+        try:
+            await self.intake.accept(source, topic, payload)
+        except UnavailableError as error:
+            self.watch.note_append(error)
+            raise
+        self.watch.note_append(None)
         if source == PUT:
             await text_response(_put_receipt(headers, payload))(scope, body.receive, send)
         else:

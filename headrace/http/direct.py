@@ -77,6 +77,7 @@ class DirectPosts(HttpToolsProtocol):
 
     def _answer(self, post: _Post, error: BaseException | None) -> None:
         post.response_complete = True
+        self.service.data.watch.note_append(error)
         if self.transport.is_closing():
             return
         if error is None:

@@ -2,16 +2,20 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import Context
 from typing import Protocol
 
 import msgspec
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from headrace.commands.errors import AccessError
-from headrace.http.threads import STREAMS
+from headrace.http.threads import STREAMS, Threads
+from query.pool import CALLER_GONE
 from storage.errors import HeadraceError, LimitError, UnavailableError
 
 # A reply holds users' text, so a browser must never take it for a page, or let another site embed it.
@@ -60,6 +64,22 @@ def describe(error: BaseException) -> tuple[int, str, Mapping[str, str]]:
             return 400, str(error), {}
     log.error("a request failed", exc_info=error)
     return 500, "internal error: the node's log has the details", {}
+
+
+async def reply_from(threads: Threads, request: Request, make: Callable[[], Chunked]) -> Response:
+    """Make a reply on a thread, once the request's body is read. Its query is stopped if the client hangs up."""
+    gone = threading.Event()
+
+    def work() -> Response:
+        CALLER_GONE.set(gone)
+        return stream(make())
+
+    watching = asyncio.ensure_future(_disconnect(request.receive))
+    watching.add_done_callback(lambda _: None if watching.cancelled() else gone.set())
+    try:
+        return await threads.run(Context().run, work)
+    finally:
+        watching.cancel()
 
 
 def stream(reply: Chunked) -> Response:

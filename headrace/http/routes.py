@@ -12,7 +12,7 @@ from headrace.http import threads
 from headrace.http.guard import require
 from headrace.http.metrics import exposition
 from headrace.http.openapi import document
-from headrace.http.replies import INERT, json_response, stream
+from headrace.http.replies import INERT, json_response, reply_from
 from headrace.http.requests import parameters, read_body, text
 from headrace.node import Node
 from query.requests import PLAIN_FORMATS, QueryRequest
@@ -36,7 +36,7 @@ class QueryParameters(Struct, forbid_unknown_fields=True):
 def routes(node: Node) -> list[Route]:
     async def query(request: Request) -> Response:
         wanted = await _query_request(request)
-        return await threads.QUERIES.run(lambda: stream(node.queries.run(wanted)))
+        return await reply_from(threads.QUERIES, request, lambda: node.queries.run(wanted))
 
     async def uns(request: Request) -> Response:
         return await threads.COMMANDS.run(_tree, node)
@@ -61,7 +61,7 @@ def routes(node: Node) -> list[Route]:
     async def peer_query(request: Request) -> Response:
         require(request.state.access, "admin")
         body = await read_body(request.receive)
-        return await threads.PARTIALS.run(lambda: stream(node.queries.serve_partial(body)))
+        return await reply_from(threads.PARTIALS, request, lambda: node.queries.serve_partial(body))
 
     return [
         Route("/query", query, methods=["GET", "POST"]),
@@ -81,7 +81,7 @@ async def _query_request(request: Request) -> QueryRequest:
     try:
         # curl labels any body as a form, so the content decides.
         if body.startswith("{"):
-            given |= msgspec.json.decode(body, type=dict[str, object])
+            given |= msgspec.json.decode(body, type=dict[str, str | float | bool])
         elif body.partition("=")[0] in QueryParameters.__struct_fields__:
             given |= parameters(body.encode())
         elif body:

@@ -141,6 +141,11 @@ def test_record_then_dry_run_then_replay(mosquitto, start_node, tmp_path):
     assert start_node(folder=data).sql("select flow_rate from pump_1") == [{"flow_rate": 2.5}]
 
 
+def test_the_demo_keeps_out_of_a_real_nodes_folder(node):
+    done = headrace("demo", env={"HEADRACE_DATA": str(node.folder)})
+    assert done.returncode == 1 and "belongs to another node" in done.stderr
+
+
 def test_the_demo_shows_rows_keeps_publishing_and_stops_on_ctrl_c():
     with Terminal("demo", "--port", 0, "--listen-mqtt", free_port()) as terminal:
         shown = terminal.expect("Ctrl-C stops")

@@ -1,5 +1,7 @@
-"""A route, option, metric or query parameter that the docs do not name fails here."""
+"""A route, option, metric or query parameter that the docs do not name fails here, as does a broken example."""
 
+import re
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from headrace.http.openapi import document
 from headrace.http.routes import QueryParameters, routes
 from headrace.node import Node
 from storage.folder import DataFolder
+from tests.support.tools import require
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -20,6 +23,21 @@ DOCS = Path(__file__).parents[2] / "docs"
 def idle_node(tmp_path):
     with closing(Node(DataFolder(tmp_path))) as node:
         yield node
+
+
+def examples(page, language, node):
+    text = (DOCS / page).read_text().replace("127.0.0.1:32149", node.address)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_http_and_python_examples_run(node, capsys):
+    (example,) = examples("python.md", "python", node)
+    exec(example, {})
+    assert "['temperature_1']" in capsys.readouterr().out
+    failing_curl = f'set -e; curl() {{ {require("curl")} -fsS --noproxy "*" "$@"; }}\n'
+    script = failing_curl + "".join(examples("http.md", "sh", node))
+    shown = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
+    assert '"value":21.5' in shown and '"Count": 2' in shown
 
 
 def test_every_route_is_documented_and_described(idle_node):

@@ -9,6 +9,7 @@ from headrace.health import HealthWatch
 from storage.config.identity import Identity
 from storage.config.sources import Listener
 from storage.config.store import Config
+from storage.errors import UnavailableError
 from storage.status import IngestStatus, SourceStatus, StoreStatus
 
 
@@ -44,6 +45,14 @@ def test_stuck_steps_and_a_full_journal_show():
     assert "write to database mydb has been stuck" in judge(HealthWatch(), running(busy_seconds=45)).problems[0]
     assert "journal_bytes" in judge(HealthWatch(), running(), size=2**40).problems[0]
     assert judge(HealthWatch(), running(), free=2**20).problems == ["the data folder's disk has only 1 MB left"]
+
+
+def test_a_journal_that_cannot_be_written_shows_until_it_can():
+    watch = HealthWatch()
+    watch.note_append(UnavailableError("journal.db: disk I/O error"))
+    assert judge(watch, running()).problems == ["messages are being refused: journal.db: disk I/O error"]
+    watch.note_append(None)
+    assert judge(watch, running()).status == "ok"
 
 
 def test_a_node_is_ready_once_its_sources_have_had_a_try(clock):

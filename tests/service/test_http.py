@@ -18,6 +18,7 @@ from headrace.client import Client, RequestError
 from storage.config.store import ConfigStore
 from storage.errors import UnavailableError
 from storage.folder import DataFolder
+from tests.support.node import has_ended
 from tests.support.tools import free_port, wait_for
 
 
@@ -110,9 +111,11 @@ def test_a_body_can_be_chunked_compressed_or_sent_with_an_upgrade_offer(node):
     upgrade = start + b'Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n{"n": 3}'
     pipelined = start + b'\r\n{"n": 4}' + start + b'Connection: close\r\n\r\n{"n": 5}'
     assert read_to_end(connect(node, upgrade + pipelined)).count(b"HTTP/1.1 200") == 3
-    connect(node, start + b"\r\n6").close()
+    then_garbage = read_to_end(connect(node, start + b'\r\n{"n": 6}\0\0'))
+    assert then_garbage.startswith(b"HTTP/1.1 200") and then_garbage.count(b"HTTP/1.1") == 1
+    connect(node, start + b"\r\n7").close()
     node.flush()
-    assert [row["n"] for row in node.sql("select n from ways_1 order by row_id")] == [1, 2, 3, 4, 5]
+    assert [row["n"] for row in node.sql("select n from ways_1 order by row_id")] == [1, 2, 3, 4, 5, 6]
 
 
 def test_many_posts_at_once_are_each_stored_once(node):
@@ -165,6 +168,10 @@ def test_plain_routes_name_the_mistake(node, method, path, status, cause):
     assert reply.status_code == status and cause in reply.json()["error"]
 
 
+def test_deeply_nested_parameters_are_refused(node):
+    assert node.http.post("/query", content=b'{"sql":' + b"[" * 100_000).status_code == 400
+
+
 def test_the_python_client(node):
     with Client(node.url) as client:
         client.publish("Client Site/tank #1?", {"timestamp": "2026-01-02T03:04:05Z", "level": 0.5})
@@ -211,6 +218,18 @@ def test_a_reply_that_fails_midway_breaks_the_connection(node):
     assert node.sql("select count(*) as n from long_1") == [{"n": 1000}]
 
 
+def test_a_query_stops_when_its_client_hangs_up(node):
+    node.post("endless", list(range(3000)))
+    node.flush()
+    sql = b"select sum(a.value * b.value + c.value) from endless_1 a cross join endless_1 b cross join endless_1 c"
+    spent = {worker: worker.cpu_times().user for worker in node.child("http").children()}
+    with connect(node, b"POST /query HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (len(sql), sql)):
+        (busy,) = wait_for(
+            lambda: [w for w in node.child("http").children() if w.cpu_times().user > spent.get(w, 1) + 0.3]
+        )
+    wait_for(lambda: has_ended(busy), 10)
+
+
 def test_a_body_over_the_limit_is_refused_unread(node):
     with limits(node, message_bytes=1000):
         head = b"POST /data/big HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: 9999999999\r\n\r\n"
@@ -241,14 +260,24 @@ def test_endless_headers_and_other_protocols_are_refused(node):
 
 
 def test_slow_clients_are_dropped(node):
+    node.post("wide", [{"text": "x" * 200}] * 500)
+    node.flush()
     with limits(node, client_seconds=1):
         silent = connect(node)
         in_headers = connect(node, b"GET /health HTTP/1.1\r\nHost: loc")
         in_body = connect(node, b"POST /data/slow HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n12")
+        sql = b"select a.text from wide_1 a cross join wide_1 b"
+        deaf = connect(
+            node, b"POST /query HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (len(sql), sql)
+        )
         assert read_to_end(silent) == b""
         for connection in (in_headers, in_body):
             reply = read_to_end(connection)
             assert reply.startswith(b"HTTP/1.1 408") and b"client_seconds = 1" in reply
+        with deaf:
+            assert deaf.recv(12) == b"HTTP/1.1 200"
+            peer = deaf.getsockname()
+            wait_for(lambda: all(each.raddr != peer for each in node.child("http").net_connections()))
 
 
 def test_connections_past_the_limit_are_told_so(node):
