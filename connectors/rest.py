@@ -73,6 +73,7 @@ class RestIntake:
                     for *_, answer in group:
                         if not answer.done():
                             answer.set_exception(error)
+                await asyncio.sleep(0)  # Let the answers go out, so that their clients join the next group.
         finally:
             self._committing = None
 
