@@ -12,6 +12,7 @@ from flows.dataflow import build, drain_on_signals
 from flows.pipeline import Pipeline
 from storage.errors import HeadraceError
 from storage.folder import DEFAULT_FOLDER, DataFolder
+from storage.terminal import start_logging
 
 
 def folder_at(data: str | None) -> DataFolder:
@@ -27,6 +28,7 @@ def _tune_process() -> None:
 
 
 def flow(data: str | None = None) -> Dataflow:
+    start_logging("ingest")
     _tune_process()
     try:
         pipeline = Pipeline(folder_at(data), Intake)

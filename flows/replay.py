@@ -29,6 +29,7 @@ from storage.config.store import Config, ConfigStore
 from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
 from storage.status import SourceStatus
+from storage.terminal import start_logging
 
 _AHEAD_BYTES = 32 << 20  # How far reading may run ahead of storing.
 
@@ -148,6 +149,7 @@ def replay(
 
 
 def flow(capture: str, data: str | None = None, pace: bool = False) -> Dataflow:
+    start_logging("replay")
     try:
         pipeline, feed = _start(folder_at(data), Path(capture), pace, lambda done: None)
     except HeadraceError as error:

@@ -108,9 +108,9 @@ class Writer(threading.Thread):
                 ) as database:
                     self._serve(database)
             except Exception as error:
-                text = str(error) if isinstance(error, HeadraceError) else f"internal error: {error!r}"
+                text = str(error) if isinstance(error, HeadraceError) else f"database {self.spec.name}: {error!r}"
                 if text != self.status.error:
-                    log.error("database %s: %s", self.spec.name, text, exc_info=not isinstance(error, HeadraceError))
+                    log.error("%s", text, exc_info=not isinstance(error, HeadraceError))
                 with self._changed:
                     self._connection, self._shares, self.busy_since = 0, [], None
                     self.status.up, self.status.error = False, text

@@ -9,8 +9,8 @@ from bytewax.dataflow import Dataflow
 from flows import ingest
 from headrace.launch import Place, Setup, apply_setup, claim
 from headrace.node import Node
-from headrace.terminal import many_lines, start_logging
 from storage.errors import HeadraceError, UnavailableError
+from storage.terminal import many_lines, start_logging
 
 
 def scripted_flow(script: str | None, data: str | None) -> Dataflow:

@@ -22,10 +22,10 @@ from headrace.http.connections import Connection
 from headrace.http.threads import WATCH
 from headrace.launch import server_tls
 from headrace.node import Node
-from headrace.terminal import start_logging
 from storage.credentials import is_loopback
 from storage.errors import UnavailableError
 from storage.folder import DataFolder
+from storage.terminal import start_logging
 
 DRAIN_SECONDS = 10
 _OPEN_FILES = 16384

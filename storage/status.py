@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from storage.folder import DataFolder
 
 STALE_SECONDS = 3.0
+_SPARE_BYTES = 8192
 
 
 class SourceStatus(Struct):
@@ -64,13 +66,17 @@ class IngestStatus(Struct):
 
 
 def write_status(folder: DataFolder, status: IngestStatus) -> None:
-    draft = folder.status.with_suffix(".new")
-    draft.write_bytes(msgspec.json.encode(status))
-    draft.replace(folder.status)
+    body, draft = msgspec.json.encode(status), folder.status.with_suffix(".new")
+    try:
+        draft.write_bytes(body + b" " * _SPARE_BYTES)
+        draft.replace(folder.status)
+    except OSError:  # A full disk is when the status matters most, and writing over the old one takes no room.
+        with folder.status.open("r+b") as file:
+            file.write(body.ljust(os.fstat(file.fileno()).st_size))
 
 
 def read_status(folder: DataFolder) -> IngestStatus:
-    try:
-        return msgspec.json.decode(folder.status.read_bytes(), type=IngestStatus)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return IngestStatus()
+    for _ in range(2):  # On a full disk the first read can meet a write.
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(folder.status.read_bytes(), type=IngestStatus)
+    return IngestStatus()

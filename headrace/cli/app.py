@@ -10,8 +10,8 @@ import typer
 from typer.core import TyperGroup
 
 from headrace.cli import captures, clients, demo, folders, nodes, shell
-from headrace.terminal import many_lines
 from storage.errors import HeadraceError, UnavailableError
+from storage.terminal import many_lines
 
 REFUSED, UNAVAILABLE = 1, 3  # 2 is for wrong usage.
 

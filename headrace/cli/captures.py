@@ -16,13 +16,13 @@ from headrace.cli import options, printing
 from headrace.client import Level
 from headrace.launch import Place, Setup, apply_setup, claim
 from headrace.node import Node
-from headrace.terminal import one_line, start_logging
 from storage.config.databases import LOCAL_STORE, DatabaseSpec
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError
 from storage.folder import DataFolder
 from storage.ledger import namespace
 from storage.ledger.tables import spelling
+from storage.terminal import one_line, start_logging
 
 _REJECTS_SHOWN = 20
 _PAYLOAD_SHOWN = 60

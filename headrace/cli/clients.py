@@ -14,9 +14,9 @@ from headrace.cli import printing
 from headrace.cli.connecting import with_client
 from headrace.client import Client
 from headrace.health import Health
-from headrace.terminal import many_lines, one_line
 from storage.config.databases import DEFAULT_DBMS
 from storage.errors import HeadraceError
+from storage.terminal import many_lines, one_line
 
 Format = Literal["table", "csv", "csv:raw", "json", "parquet", "arrow"]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

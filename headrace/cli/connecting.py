@@ -11,10 +11,10 @@ from typer import Option
 from headrace.cli import options
 from headrace.client import Client
 from headrace.launch import ADMIN_TOKEN_FILE
-from headrace.terminal import one_line
 from storage.config.identity import DEFAULT_PORT
 from storage.config.store import ConfigStore
 from storage.folder import DataFolder
+from storage.terminal import one_line
 
 
 @options.first_from

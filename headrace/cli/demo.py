@@ -17,11 +17,11 @@ from headrace import demo_plant, supervisor
 from headrace.cli import printing
 from headrace.client import Client
 from headrace.launch import Place, Setup, listen
-from headrace.terminal import many_lines, start_logging
 from storage.config.identity import DEFAULT_PORT
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
+from storage.terminal import many_lines, start_logging
 
 _NAME = "demo"
 _MQTT_PORT = 32150

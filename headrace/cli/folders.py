@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from headrace import backup as backups
 from headrace.cli import options, printing
-from headrace.terminal import many_lines, one_line
+from storage.terminal import many_lines, one_line
 
 
 def check(script: Annotated[Path, Argument(help="A script of commands.")]) -> None:

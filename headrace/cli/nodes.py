@@ -9,9 +9,9 @@ from headrace import supervisor
 from headrace.cli import options
 from headrace.launch import Place, Setup, announce, apply_defaults, claim, ensure_admin, listen, take_place
 from headrace.node import Node
-from headrace.terminal import start_logging
 from storage.config.identity import DEFAULT_PORT, Role
 from storage.folder import DataFolder
+from storage.terminal import start_logging
 
 
 @options.first_from

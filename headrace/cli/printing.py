@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from headrace.client import Level
-from headrace.terminal import one_line
+from storage.terminal import one_line
 
 _WIDEST = 120  # One long cell must not pad every row to its length.
 

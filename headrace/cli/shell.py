@@ -13,9 +13,9 @@ from headrace.cli import printing
 from headrace.cli.connecting import with_client
 from headrace.client import Client
 from headrace.commands.lines import is_complete
-from headrace.terminal import many_lines
 from storage.config.databases import DEFAULT_DBMS
 from storage.errors import HeadraceError, UnavailableError
+from storage.terminal import many_lines
 
 _SQL = re.compile(r"(select|with|explain)\b", re.IGNORECASE)
 

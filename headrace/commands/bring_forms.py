@@ -8,13 +8,13 @@ from typing import Any
 from headrace.commands.reply import Reply, json_reply, text_reply, text_table
 from headrace.commands.variables import check_size
 from headrace.commands.words import one_of
-from headrace.terminal import many_lines
 from storage.errors import LimitError
 from storage.expressions.bring import Bring, parse_bring
 from storage.expressions.conditions import NUMBER
 from storage.expressions.errors import ExpressionError
 from storage.expressions.paths import as_text
 from storage.ledger.catalog import Catalog, Policy
+from storage.terminal import many_lines
 
 MAX_ITEMS = 64
 LEDGER_MODIFIERS = ("children", "extend", "parents", "paths")

@@ -12,9 +12,9 @@ from headrace.commands.spec import Arguments
 from headrace.commands.statements import Assignment, Branch, Call, If, Statement, label_of, parse_statement
 from headrace.commands.variables import references
 from headrace.commands.words import Word, show
-from headrace.terminal import one_line
 from storage.config.databases import DEFAULT_DBMS
 from storage.errors import HeadraceError
+from storage.terminal import one_line
 
 
 def check_script(path: Path) -> list[str]:

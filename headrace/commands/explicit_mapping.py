@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from flows.mapping.conversions import TYPE_WORDS
 from headrace.commands.stored_topics import stored_topics
 from headrace.commands.topic_blocks import block_text, option_texts
-from headrace.terminal import one_line
 from storage import names, topics
 from storage.config.rules import ColumnRule, TopicRule
 from storage.config.sources import KafkaSource, MqttSource, Source
@@ -16,6 +15,7 @@ from storage.config.store import Config
 from storage.expressions.bring import is_bring
 from storage.ledger.catalog import Catalog
 from storage.ledger.tables import EXTRA_KEY, NAMESPACE_KEY, PARENT, Key, Table
+from storage.terminal import one_line
 from storage.types import ROW_TIME, ColumnType
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import msgspec
 
-from headrace.terminal import one_line
 from storage import clock
 from storage.expressions.paths import as_text
+from storage.terminal import one_line
 
 TEXT = "text/plain; charset=utf-8"
 JSON = "text/json; charset=utf-8"  # As AnyLog types it.

@@ -7,10 +7,10 @@ import time
 from headrace.commands.schedule_runs import Run, write_runs
 from headrace.commands.session import Session
 from headrace.node import Node
-from headrace.terminal import one_line
 from storage import clock
 from storage.config.schedules import Schedule
 from storage.errors import HeadraceError
+from storage.terminal import one_line
 
 _TICK_SECONDS = 0.25
 _RETRY_SECONDS = 60.0  # A daily task that met a database still starting must not wait a day.

@@ -22,11 +22,11 @@ from headrace.commands.statements import Assignment, Call
 from headrace.commands.subscribing import Filters, Request, subscribe
 from headrace.commands.variables import Variables, check_size
 from headrace.commands.words import Word
-from headrace.terminal import many_lines, one_line
 from storage.config.sources import LISTENER, REST
 from storage.config.users import Access
 from storage.credentials import allows
 from storage.expressions.conditions import NUMBER, REFERENCE
+from storage.terminal import many_lines, one_line
 
 if TYPE_CHECKING:
     from headrace.node import Node

@@ -12,9 +12,9 @@ from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.commands.variables import check_size, parse_json
 from headrace.commands.words import Cursor, Word, show
-from headrace.terminal import many_lines
 from storage.expressions.conditions import REFERENCE
 from storage.expressions.paths import PATH, parse_path
+from storage.terminal import many_lines
 
 _JSON = Option("json", DOCUMENT, required=True)
 _EDIT = re.compile(rf"({PATH})\s*=")

@@ -10,10 +10,10 @@ from headrace.commands.policy_search import parse_search, select
 from headrace.commands.reply import Reply, json_reply, text_reply
 from headrace.commands.session import Session
 from headrace.commands.spec import Arguments, Option, command, ignored
-from headrace.terminal import one_line
 from storage.ledger import namespace
 from storage.ledger.catalog import Catalog
 from storage.ledger.policies import prepare
+from storage.terminal import one_line
 
 SEARCH = Kind("types, conditions and bring", parse_search, the_rest, raw=True)
 

@@ -26,13 +26,13 @@ from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.commands.statements import Call, parse_statement
 from headrace.commands.words import Word, show
-from headrace.terminal import many_lines
 from storage.config.identity import Identity
 from storage.errors import HeadraceError, UnavailableError
 from storage.expressions.paths import as_text
 from storage.ledger.catalog import Policy
 from storage.ledger.policies import all_policies
 from storage.peers import call_peer
+from storage.terminal import many_lines
 
 _NODE_TYPES = ("master", "operator", "query")
 _PROBE_SECONDS = 3.0

@@ -6,10 +6,10 @@ from headrace.commands.reply import Reply, json_reply, listing, text_reply, text
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.health import Health
-from headrace.terminal import one_line
 from storage.config.databases import LOCAL_STORE
 from storage.config.sources import LISTENER
 from storage.config.store import Config
+from storage.terminal import one_line
 
 Process = tuple[str, str]  # Its status, and details.
 

@@ -15,7 +15,6 @@ from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from headrace.commands.stored_topics import stored_topics
 from headrace.commands.words import show
-from headrace.terminal import many_lines, one_line
 from storage import clock, names, topics
 from storage.config.rules import TopicRule
 from storage.config.sources import REST, KafkaSource, MqttSource, Source, Subscription
@@ -23,6 +22,7 @@ from storage.config.store import Config
 from storage.expressions.bring import is_bring
 from storage.ledger.catalog import Catalog
 from storage.status import FilterCounts, IngestStatus, SourceStatus
+from storage.terminal import many_lines, one_line
 
 Tables = dict[str, list[dict[str, str]]]  # By filter.
 
