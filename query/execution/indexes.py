@@ -8,13 +8,16 @@ import polars as pl
 
 from query.execution.expressions import expression
 from query.execution.reading import Reader
+from query.planner.bounds import Bounds, both
 from query.plans import Fragment
 from query.terms import TRUE, Term
-from storage.types import ROW_TIME
+from storage.clock import DAY, SECOND
+from storage.types import ROW_TIME, ColumnType
 
 MOST_BY_INDEX = 100_000  # Past this many rows, a scan is faster than a walk along an index.
 _FEW_ROWS = 1000
 _FEW_TABLES = 8
+_SAMPLE_ROWS = 256
 _EXTRA_FOR_TIES = 16
 
 Indexed = Literal["timestamp", "row_id"]
@@ -40,7 +43,7 @@ def index_walks(fragment: Fragment, reader: Reader) -> list[Walk]:
     if fragment.limit is None or fragment.limit > MOST_BY_INDEX:
         return []
     if not fragment.order:
-        any_rows = Walk("timestamp" if ROW_TIME in reader.bounds else "row_id", False, True)
+        any_rows = Walk("timestamp" if reader.equals or ROW_TIME in reader.bounds else "row_id", False, True)
         return [any_rows] if fragment.limit <= _FEW_ROWS else []
     key = fragment.order[0]
     column = _indexed(key.term.substitute(fragment.outputs), reader)
@@ -77,19 +80,35 @@ def _walk(fragment: Fragment, reader: Reader, walk: Walk) -> pl.LazyFrame | None
     later = [(_indexed(key.term.substitute(fragment.outputs), reader), key.descending) for key in fragment.order[1:2]]
     ties_matter = later not in ([], [("row_id", walk.descending)])
     all_pass = fragment.where == TRUE and not reader.path_column
+    bounds, equals = _within_reach(reader, walk)
     count = max(needed, 1) + _EXTRA_FOR_TIES * ties_matter
     while count <= MOST_BY_INDEX + _EXTRA_FOR_TIES:
-        rows = reader.database.edge(table, reader.columns, column, walk.descending, count, reader.bounds, reader.equals)
-        if rows.height < count:
+        rows = reader.database.edge(table, reader.columns, column, walk.descending, count, bounds, equals)
+        is_everything = rows.height < count
+        if is_everything and bounds == reader.bounds:
             return reader.labelled(rows.lazy())
         if walk.descending and walk.nulls_last and rows[column].has_nulls():
             return None
-        if ties_matter:  # More rows with the last one's key may follow, and a later key could put those first.
+        if ties_matter and not is_everything:  # More rows with the last one's key may follow, and sort before it.
             rows = rows.filter(rows[column].ne_missing(rows[column].tail(1)))
         if all_pass and rows.height >= needed:
             return reader.labelled(rows.lazy())
         passed = reader.labelled(rows.lazy()).filter(expression(fragment.where)).collect(engine="in-memory")
-        if passed.height >= needed:
-            return passed.lazy()
+        if passed.height >= needed or is_everything:
+            return passed.lazy() if passed.height >= needed else None
         count *= 16
     return None
+
+
+def _within_reach(reader: Reader, walk: Walk) -> tuple[Bounds, dict[str, str]]:
+    """What the database may filter by. To find rare text it would walk the whole index, so its time is bounded too."""
+    if not reader.equals or walk.column != ROW_TIME:
+        return reader.bounds, {}
+    table, columns = reader.sources[0].table, {"timestamp": ColumnType.TIME}
+    sample = reader.database.edge(table, columns, walk.column, walk.descending, _SAMPLE_ROWS, reader.bounds)
+    times = sample[ROW_TIME].to_physical()
+    if times.len() < _SAMPLE_ROWS or times.has_nulls():
+        return reader.bounds, reader.equals
+    reach = min(max(abs(times[-1] - times[0]) * MOST_BY_INDEX // _SAMPLE_ROWS, 60 * SECOND), 3650 * DAY)
+    near = (times[0] - reach, None) if walk.descending else (None, times[0] + reach)
+    return both(reader.bounds, {ROW_TIME: near}), reader.equals

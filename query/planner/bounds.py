@@ -1,5 +1,7 @@
 """What a filter tells the database in advance: ranges of time, and text that must be equal."""
 
+from functools import reduce
+
 from query.terms import TIMES, Term, Type, conjuncts
 from storage.clock import DAY
 
@@ -11,12 +13,7 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 def time_bounds(condition: Term) -> Bounds:
     """Every row that meets the condition is within these."""
     if condition.op == "and":
-        bounds: Bounds = {}
-        for part in map(time_bounds, condition.args):
-            for column, (start, end) in part.items():
-                starts, ends = zip((start, end), bounds.get(column, (None, None)), strict=True)
-                bounds[column] = (max(_known(starts), default=None), min(_known(ends), default=None))
-        return bounds
+        return reduce(both, map(time_bounds, condition.args))
     if condition.op == "or":
         options = [time_bounds(arg) for arg in condition.args]
         hull: Bounds = {}
@@ -30,6 +27,14 @@ def time_bounds(condition: Term) -> Bounds:
     if condition.op == "in" and condition.args[0].is_column and condition.args[0].type in TIMES and condition.value:
         return {condition.args[0].value: (min(condition.value), max(condition.value))}
     return _compared(condition)
+
+
+def both(first: Bounds, second: Bounds) -> Bounds:
+    bounds = first | second
+    for column in first.keys() & second.keys():
+        starts, ends = zip(first[column], second[column], strict=True)
+        bounds[column] = (max(_known(starts), default=None), min(_known(ends), default=None))
+    return bounds
 
 
 def _known(values: tuple[int | None, ...]) -> list[int]:

@@ -2,21 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from query.plans import (
-    Aggregate,
-    Apply,
-    Combine,
-    Filter,
-    Fragment,
-    Gather,
-    Join,
-    Limit,
-    Plan,
-    Project,
-    Sort,
-    Window,
-    inputs,
-)
+from query import plans
+from query.plans import Fragment, Gather, Plan, inputs
 from query.terms import TIMES, TRUE, SortKey, Term, Type, name_of
 from storage.clock import to_iso
 
@@ -35,23 +22,23 @@ def explain(plan: Plan, on_operators: Callable[[Fragment], Iterable[str]]) -> It
 
 def _step(plan: Plan) -> str:
     match plan:
-        case Filter():
+        case plans.Filter():
             return f"filter: {_term(plan.condition)}"
-        case Project():
+        case plans.Project():
             return f"output: {', '.join(map(name_of, plan.terms))}"
-        case Aggregate():
+        case plans.Aggregate():
             return _groups("merge partial groups" if plan.merging else "group", plan.keys, plan.aggregates)
-        case Window():
+        case plans.Window():
             return f"window: {_terms(term.args[0] for term in plan.terms.values())}"
-        case Sort():
+        case plans.Sort():
             return f"sort: {_keys(plan.keys)}"
-        case Limit():
+        case plans.Limit():
             return f"limit: {'all' if plan.count is None else plan.count} after {plan.offset}"
-        case Join():
+        case plans.Join():
             return f"{plan.kind} join: {_term(plan.condition)}"
-        case Combine():
+        case plans.Combine():
             return f"{plan.kind} all"
-        case Apply():
+        case plans.Apply():
             return f"subquery for each: {', '.join(map(name_of, plan.outer))}"
     return type(plan).__name__.lower()
 

@@ -77,6 +77,8 @@ def test_a_sort_too_large_for_memory_goes_through_disk(ask, table, monkeypatch):
         "select id from big order by KEY desc, value, id limit 70 offset 5",
         "select id from big where value > 99 and tag = 'a' order by KEY, id desc limit 20",
         "select id from big where tag like 'r%' order by KEY desc limit 1",
+        "select id from big where tag = 'rare' order by KEY desc limit 1",
+        "select id from big where tag = 'b' order by KEY desc, id limit 40000",
         "select min(KEY) a, max(KEY) b from big where value = 0.25",
         'select namespace, id from "many/#" order by KEY desc, id desc, namespace limit 1600',
     ],

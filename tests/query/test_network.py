@@ -20,12 +20,10 @@ BY_DAY = "partition mydb readings using timestamp by 1 day"
 @pytest.fixture(scope="module")
 def plant(start_module_node, postgres):
     """The first operator is also the master and the coordinator."""
-    single = start_module_node(wait=False)
+    single, url = start_module_node(wait=False), postgres.new_database_url()
     first = start_module_node("--name", "first", script=BY_DAY)
     joining = ("--role", "operator", "--master", first.address)
-    second = start_module_node(
-        *joining, "--name", "second", "--db", postgres.new_database_url(), script=BY_DAY, wait=False
-    )
+    second = start_module_node(*joining, "--name", "second", "--db", url, script=BY_DAY, wait=False)
     third = start_module_node(*joining, "--name", "third", wait=False)
     operators = [first, second.wait_ready(), third.wait_ready()]
     for table, rows in (("readings", generator.readings()), ("limits", generator.limits())):
@@ -34,7 +32,7 @@ def plant(start_module_node, postgres):
             put(operator, table, rows[number::3])
             operator.flush()
     single.flush()
-    return SimpleNamespace(operators=operators, one=Asker(single.folder), three=Asker(first.folder), single=single)
+    return SimpleNamespace(operators=operators, one=Asker(single.folder), three=Asker(first.folder), url=url)
 
 
 def test_generated_queries_agree_with_duckdb(plant):
@@ -103,6 +101,14 @@ def test_latest_is_the_newest_row_on_any_node(plant):
 def test_a_fault_of_the_query_on_an_operator_is_not_a_missing_node(plant):
     with pytest.raises(SqlError, match="division by zero"):
         plant.three.rows("select sum(1 / (id - 2)) from readings", subset=True)
+
+
+def test_an_operator_reconnects_to_its_database(plant, postgres):
+    count = "select count(*) from readings"
+    assert plant.three.tuples(count) == [(600,)]
+    others = "datname = current_database() and pid <> pg_backend_pid()"
+    assert postgres.psql(plant.url, f"select pg_terminate_backend(pid, 10000) from pg_stat_activity where {others}")
+    assert plant.three.tuples(count) == [(600,)]
 
 
 def test_a_slow_operator_is_named_within_the_timeout(plant):
