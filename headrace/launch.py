@@ -57,6 +57,7 @@ class Setup:
     kafka: Sequence[str] = ()
     db: str | None = None
     listen_mqtt: int | None = None
+    dry_run: bool = False  # The script may reach no database server and no other node.
 
 
 def claim(folder: DataFolder, holder: str, seconds: float = 1) -> int:
@@ -148,7 +149,7 @@ def apply_setup(node: Node, setup: Setup, place: Place) -> None:
         node.membership.renew()  # A script can read the ledger.
     with _one_startup(node.folder):
         rules = [(source, TopicRule(wanted, DEFAULT_DBMS, dynamic=True)) for source, wanted in sources]
-        run_startup(node, setup.script, commands, rules)
+        run_startup(node, setup.script, commands, rules, setup.dry_run)
 
 
 def apply_defaults(node: Node) -> None:

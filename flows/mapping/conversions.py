@@ -12,7 +12,7 @@ from storage.errors import HeadraceError
 from storage.types import ColumnType
 
 _TYPE_NAMES = {
-    ColumnType.TEXT: "str string varchar text char date time uuid json",
+    ColumnType.TEXT: "str string varchar text char date time uuid json cidr",
     ColumnType.BIGINT: "int integer bigint int8 int16 int32 int64 uint8 uint16 uint32 uint64",
     ColumnType.NUMBER: "float double decimal numeric real float32 float64",
     ColumnType.BOOL: "bool boolean",
@@ -20,6 +20,7 @@ _TYPE_NAMES = {
 }
 _TYPES = {name: type for type, names in _TYPE_NAMES.items() for name in names.split()}
 TYPE_WORDS = {type: names.split()[0] for type, names in _TYPE_NAMES.items()}
+_SIZE = re.compile(r"\([0-9, ]+\)$")  # As in `char(3)`. Nothing is cut or rounded to it.
 
 NUMERIC_TEXT = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?"
 _NUMERIC_TEXT = re.compile(NUMERIC_TEXT)
@@ -28,7 +29,7 @@ _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
 def parse_type(name: object) -> ColumnType:
-    if (type := _TYPES.get(str(name).lower())) is None:
+    if (type := _TYPES.get(_SIZE.sub("", str(name).lower()))) is None:
         raise HeadraceError(f"{name!r} is not a column type: expected one of {', '.join(TYPE_WORDS.values())}")
     return type
 

@@ -36,7 +36,7 @@ def check_rule(rule: TopicRule) -> None:
 def plans_for(rule: TopicRule) -> list[Plan]:
     """Each plan is applied to every message."""
     if rule.policies and rule.columns:
-        raise HeadraceError(f"topic {rule.filter!r} has both policy and column.*: use one of them")
+        raise HeadraceError("it has both policy and column.*: use one of them")
     base = Plan(
         dbms=literal_or_getter(rule.dbms or DEFAULT_DBMS),
         table=literal_or_getter(rule.table) if rule.table else None,
@@ -50,7 +50,7 @@ def plans_for(rule: TopicRule) -> list[Plan]:
     plans = [policy_plan(body, base) for body in rule.policies] or [base]
     for plan in plans:
         if plan.table is None and not rule.dynamic:
-            raise HeadraceError(f"topic {rule.filter!r} needs table = <name>, or dynamic = true to use the topic's")
+            raise HeadraceError("it needs table = <name>, or dynamic = true to use the topic's")
         _check_columns(plan)
     return [_with_list_of_columns(plan) for plan in plans]
 

@@ -72,10 +72,7 @@ def replay(
         if dry_run and not script and (data / "config.db").is_file():
             _copy_mappings(DataFolder(data), node)
         elif script:
-            apply_setup(node, Setup(script), Place())
-        if dry_run:
-            with node.config.edit() as config:
-                config.databases = {name: DatabaseSpec(name) for name in config.databases}
+            apply_setup(node, Setup(script, dry_run=dry_run), Place())
         os.close(lock)
         summary = _replay(folder, capture, pace)
         if dry_run:
@@ -86,7 +83,7 @@ def replay(
 def _copy_mappings(folder: DataFolder, node: Node) -> None:
     real = ConfigStore(folder).read()
     with node.config.edit() as config:
-        config.databases, config.limits = real.databases, real.limits
+        config.databases, config.limits = {name: DatabaseSpec(name) for name in real.databases}, real.limits
         config.subscriptions, config.last_subscription_id = real.subscriptions, real.last_subscription_id
 
 

@@ -43,7 +43,9 @@ def phrase(cursor: Cursor) -> Words:
 
 
 def expression(cursor: Cursor) -> Words:
-    """A word, or a `bring` that has no quotes around it."""
+    """A word, or a `bring` that has no quotes around it. One in single quotes is never meant as a constant."""
+    if found := cursor.take(re.compile(r"'(bring[\s\[][^'\n]*)'(?!\S)", re.IGNORECASE)):
+        return [Word(found[1], found.start(), quoted=True)]
     if not cursor.match(re.compile(r"bring\s*\[", re.IGNORECASE)):
         return [cursor.group() if cursor.match(re.compile(r"\(")) else cursor.word()]
     start = cursor.position
@@ -110,6 +112,12 @@ def _boolean(text: str) -> bool:
     return ("false", "true", "off", "on", "no", "yes").index(text.lower()) % 2 == 1
 
 
+def _off(text: str) -> bool:
+    if _boolean(text):
+        raise ValueError
+    return False
+
+
 def _moment(text: str) -> int:
     if found := re.fullmatch(r"now(?:\(\))?(?:\s*-(.+))?", text.strip().lower()):
         return clock.now() - int(seconds(found[1] or "0") * clock.SECOND)
@@ -152,6 +160,7 @@ UNUSED = Kind("a value", take=phrase, raw=True)
 SECRET = Kind("a secret", secret=True)
 FILE = Kind("a file", _file, file=True)
 BOOLEAN = Kind("true or false", _boolean, choices=("true", "false"))
+OFF = Kind("false", _off, choices=("false",))  # For what AnyLog can switch on, and we lack.
 SWITCH = Kind("on or off", _boolean, choices=("on", "off"))
 COUNT = whole_number(0)
 PORT = whole_number(1, 65_535)

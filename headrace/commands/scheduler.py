@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 
+from headrace.commands import waiting
 from headrace.commands.schedule_runs import Run, write_runs
 from headrace.commands.session import Session
 from headrace.node import Node
@@ -38,6 +39,7 @@ class Scheduler:
         while not self._stopping.wait(_TICK_SECONDS):
             try:
                 self._tick()
+                waiting.deliver(self._node)
             except Exception:
                 log.exception("the scheduler failed, and tries again")
                 self._stopping.wait(5)

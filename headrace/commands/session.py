@@ -21,6 +21,7 @@ from headrace.commands.spec import Arguments, Command
 from headrace.commands.statements import Assignment, Call
 from headrace.commands.subscribing import Filters, Request, subscribe
 from headrace.commands.variables import Variables, check_size
+from headrace.commands.waiting import Change
 from headrace.commands.words import Word
 from storage.config.sources import LISTENER, REST
 from storage.config.users import Access
@@ -45,6 +46,7 @@ class Made:
     filters: Filters = field(default_factory=set)
     schedules: set[str] = field(default_factory=set)
     listener: bool = False
+    waiting: list[Change] = field(default_factory=list)  # For a master that is down.
     complete: bool = True  # False once a line has failed under `on error`: it may be one that makes something.
 
 
@@ -61,7 +63,7 @@ class Routing:
 class Session:
     """A trusted session is a start-up script: it may read files and the environment, and what it makes is from_startup.
 
-    `output` receives what scripts print, as they run.
+    `output` receives what scripts print, as they run. In a `dry_run` nothing outside the node's folder is touched.
     """
 
     def __init__(
@@ -70,10 +72,13 @@ class Session:
         access: Access = "admin",
         trusted: bool = False,
         output: Callable[[str], None] | None = None,
+        dry_run: bool = False,
     ) -> None:
         self.node = node
         self.access = access
         self.trusted = trusted
+        self.dry_run = dry_run
+        self.starting = False  # Whether `made` will be acted on: a scheduled task can be trusted too.
         self.variables = Variables(node.config, trusted)
         self.made = Made()
         self.routing = Routing()
@@ -138,6 +143,9 @@ class Session:
             self.authorise(statement.command)
             with self.variables.deriving():
                 arguments = read_arguments(statement.command, statement.cursor(), self.variables.resolve)
+                if self.dry_run and statement.command.reaches_out:
+                    log.warning("a dry run skips `%s`, which can reach other nodes", statement.command.name)
+                    return None
                 return statement.command.run(self, arguments)
         self._refuse_get("setting a variable")
         with self.variables.deriving():

@@ -57,6 +57,7 @@ class Command:
     example: str
     access: Access
     changes: bool
+    reaches_out: bool  # To nodes that a script can name.
     positional: tuple[Option | str, ...]
     options: tuple[Option, ...]
     tail: Option | None
@@ -70,6 +71,7 @@ def command(
     example: str | None = None,
     access: Access = "read",
     changes: bool | None = None,
+    reaches_out: bool = False,
     positional: tuple[Option | str, ...] = (),
     tail: Option | None = None,
     aliases: tuple[str, ...] = (),
@@ -85,6 +87,7 @@ def command(
             example=example or name,
             access=access,
             changes=access != "read" if changes is None else changes,
+            reaches_out=reaches_out,
             positional=positional,
             options=options,
             tail=tail,

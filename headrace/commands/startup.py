@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flows.mapping.rules import check_rule
+from headrace.commands import waiting
 from headrace.commands.session import Made, Session
 from headrace.commands.subscribing import subscribe
 from headrace.node import Node
@@ -23,6 +24,7 @@ def run_startup(
     script: Path | None,
     commands: Sequence[str] = (),
     subscriptions: Sequence[tuple[Source, TopicRule]] = (),
+    dry_run: bool = False,
 ) -> None:
     """Run the flags' commands and the script, and add the flags' subscriptions.
 
@@ -31,11 +33,13 @@ def run_startup(
     """
     for _, rule in subscriptions:
         check_rule(rule)
-    session = Session(node, trusted=True, output=lambda text: print(text, flush=True))
+    session = Session(node, trusted=True, output=lambda text: print(text, flush=True), dry_run=dry_run)
+    session.starting = True
     for command in commands:
         session.emit(session.run(command).text)
     if script:
         session.run_file(script)
+    waiting.keep(node, session.made.waiting)
     with node.config.edit() as config:
         default = [] if script or not _wants_default(config) else [_DEFAULT]
         subscribe(config, [(source, [rule]) for source, rule in (*default, *subscriptions)], session.made.filters)

@@ -18,6 +18,7 @@ _ASSIGNMENT = re.compile(r"(set\s+)?([A-Za-z_]\w*)\s*=(?!=)", re.IGNORECASE)
 _ELSE = re.compile(rf"{QUOTED}|\s(?P<else>else)\s", re.IGNORECASE)
 _BARE_REFERENCE = re.compile(rf"{REFERENCE.pattern}$")
 _OPENING = re.compile(r"[{\[]")
+_AMOUNT = re.compile(r"[0-9][0-9.]*[ \t]+[A-Za-z]+\s*\Z")
 _PLUS = re.compile(r"\+(?=\s)")
 
 
@@ -76,7 +77,9 @@ def parse_statement(line: Line, depth: int = 0) -> Statement:
 
 
 def read_operands(cursor: Cursor) -> list[Word]:
-    """`a + !b + "c d"`"""
+    """`a + !b + "c d"`, or an amount with its unit, such as `60 seconds`."""
+    if amount := cursor.take(_AMOUNT):
+        return [Word(amount[0].strip(), amount.start(), quoted=True)]
     words: list[Word] = []
     while not cursor.done:
         if words and not cursor.take(_PLUS):

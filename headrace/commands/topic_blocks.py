@@ -5,7 +5,7 @@ from typing import Any
 
 from flows.mapping.rules import check_rule
 from headrace.commands.errors import BAD_SYNTAX, CommandError
-from headrace.commands.kinds import BOOLEAN, EXPRESSION, TEXT, Kind, expression, whole_number
+from headrace.commands.kinds import BOOLEAN, EXPRESSION, OFF, TEXT, Kind, expression, whole_number
 from headrace.commands.spec import Arguments, Option
 from headrace.commands.words import quote, show
 from storage.config.databases import DEFAULT_DBMS
@@ -37,6 +37,7 @@ _BLOCK = (
     Option("table_prefix", TEXT, "Goes before each table name that `dynamic` makes"),
     Option("table_name_as_topic", BOOLEAN, "Name each table after its whole topic", default="false"),
     Option("qos", whole_number(0, 2), "The QoS to subscribe with", default="1"),
+    Option("persist", OFF, "Messages are always mapped"),
 )
 TOPIC = Option(
     "topic",
@@ -46,7 +47,7 @@ TOPIC = Option(
     repeats=True,
     block=_BLOCK,
 )
-_AS_TYPED = tuple(option.name for option in _BLOCK if option.name not in ("name", "column.*", "policy"))
+_AS_TYPED = tuple(option.name for option in _BLOCK if option.name not in ("name", "column.*", "policy", "persist"))
 
 
 def make_rules(

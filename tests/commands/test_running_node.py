@@ -215,3 +215,14 @@ def test_the_token_never_goes_to_a_stranger(live):
         threading.Thread(target=server.handle_request, daemon=True).start()
         live.command(f"run client (127.0.0.1:{server.server_port}) get tables where dbms = !default_dbms")
     assert seen == [(None, b'{"command":"get tables where dbms = mydb"}')]
+
+
+def test_the_counters_take_each_element_for_a_message(live):
+    live.command(
+        'run msg client where broker = rest and topic = (name = tally and table = t and column.n.int = "bring [n]")'
+    )
+    live.post("tally", [{"n": 1}, {"n": 2}, {"n": "x"}, {"n": 1.5}, {"n": 3}])
+    live.post("tally", "null")
+    live.flush()
+    lines = live.command("get msg client where topic = tally").split("Subscription ID")[-1].splitlines()
+    assert lines[[line.split()[:1] for line in lines].index(["Messages"]) + 2].split()[:3] == ["6", "4", "2"]

@@ -115,3 +115,25 @@ def test_tasks_repeat_and_report_their_errors(node, run, monkeypatch):
         assert [each.name for each in node.config.read().schedules] == ["peek"]
     finally:
         scheduler.stop()
+
+
+def test_what_deployment_scripts_write_is_taken(start):
+    config = start("""
+        set anylog home /app
+        set node name op1
+        host = get hostname
+        blockchain seed from !ledger_conn
+        blockchain reload metadata
+        connect dbms system_query where type = psql and unlog = true
+        threshold = 60 seconds
+        set volume = 10 KB
+        set buffer threshold where time = !threshold and volume = !volume
+        drop partition where dbms = mydb and table = not_yet and keep = 3
+        <run msg client where broker = rest and only_log = false and topic = (name = a and persist = false and
+            table = 'bring [t]' and column.code = (type = char(3) and value = 'bring [code]'))>
+    """)
+    (rule,) = config.subscriptions[0].topics
+    assert (config.buffer.seconds, config.buffer.volume) == (60, 10240) and config.variables["host"]
+    assert (rule.table, rule.columns[0].value) == ("bring [t]", "bring [code]")
+    with pytest.raises(CommandError, match="expected false for persist"):
+        start("run msg client where broker = rest and topic = (name = a and table = t and persist = true)")

@@ -37,7 +37,7 @@ _SERVER_OPTIONS = ("ip", "port", "user", "password", "database", "sslmode")
     Option("sslmode", choice("disable", "prefer", "require", "verify-ca", "verify-full"), "As in libpq"),
     Option("url", SECRET, "`postgresql://user:password@host:port/database`, in place of the options above"),
     Option("replace", BOOLEAN, "Move the name although rows are stored in the old place", default="false"),
-    *ignored("memory", "autocommit"),
+    *ignored("memory", "autocommit", "unlog"),
     positional=(_NAME,),
     access="admin",
     example="connect dbms lab where type = sqlite",
@@ -49,7 +49,8 @@ def connect_dbms(session: Session, arguments: Arguments) -> None:
     """
     if (name := arguments["name"]) in SYSTEM_DATABASES:
         return
-    node, spec = session.node, DatabaseSpec(name, _url(session, arguments))
+    url = _url(session, arguments)
+    node, spec = session.node, DatabaseSpec(name, None if session.dry_run else url)
     present = node.config.read().databases.get(spec.name)
     if present and _place(present) != _place(spec) and not arguments["replace"] and _may_hold_rows(node, spec.name):
         raise CommandError(

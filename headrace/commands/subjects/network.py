@@ -51,6 +51,7 @@ _DATA_NODES = (
     "run client",
     positional=(Option("nodes", Kind("(host:port, ...)", take=one_group, raw=True), required=True),),
     tail=Option("command", REST, required=True),
+    reaches_out=True,
     check=lambda arguments: check_call(_call(arguments["command"])),
     example="run client (blockchain get operator bring.ip_port) get status",
 )
@@ -105,7 +106,7 @@ def get_virtual_tables(session: Session, arguments: Arguments) -> Reply:
     return listing(arguments["format"], ("Company", "DBMS", "Table"), rows)
 
 
-@command("test network", FORMAT)
+@command("test network", FORMAT, reaches_out=True)
 def test_network(session: Session, arguments: Arguments) -> Reply:
     """Ask every node in the ledger for its status. `+` is an answer."""
     nodes, identity = _nodes(session), session.node.config.read().identity

@@ -1,5 +1,7 @@
 """This node"""
 
+import socket
+
 from headrace.commands import reference
 from headrace.commands.kinds import REST
 from headrace.commands.reply import Reply, json_reply, listing, text_reply, text_table
@@ -31,6 +33,12 @@ def get_status(session: Session, arguments: Arguments) -> Reply:
         return text_reply(one_line(f"{name} running"))
     # EdgeLake has the first three keys, and AnyLog's Python client looks for the last.
     return json_reply({"assigned_name": name, "status": "running", "profiling": False, "Status": f"{name} running"})
+
+
+@command("get hostname")
+def get_hostname(session: Session, arguments: Arguments) -> Reply:
+    """Print the machine's name, which AnyLog's scripts put into policies."""
+    return text_reply(socket.gethostname())
 
 
 @command("get processes", FORMAT)

@@ -20,7 +20,7 @@ from headrace.commands.kinds import (
     time_unit,
     whole_number,
 )
-from headrace.commands.lookups import ANY_DBMS, ANY_TABLE, connected, named_tables
+from headrace.commands.lookups import ANY_DBMS, ANY_TABLE, connected, matching_tables, named_tables
 from headrace.commands.reply import Reply, json_reply, listing, show_time, text_reply, text_table
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
@@ -113,6 +113,8 @@ def drop_partition(session: Session, arguments: Arguments) -> None:
         raise CommandError("expected a partition's name or keep, found both", BAD_SYNTAX)
     dbms = connected(config, arguments["dbms"])
     with session.node.ledger.view() as catalog:
+        if session.trusted and not matching_tables(catalog, dbms, arguments["table"]):
+            return
         named_tables(config, catalog, dbms, arguments["table"])
     with session.node.database(dbms) as database:
         database.drop_partitions(arguments["table"], name and name.lower(), arguments["keep"])

@@ -1,6 +1,7 @@
 """AnyLog's start-up commands
 
-These succeed and do nothing, because a node starts these parts itself. Its address comes from `headrace start`.
+These succeed and do nothing, because a node starts these parts itself. Its name, address and folder come from
+`headrace start`.
 """
 
 from headrace.commands.errors import CommandError
@@ -16,7 +17,8 @@ from headrace.commands.subjects.databases import SYSTEM_DATABASES
     changes=True,
     aliases=(
         *("run scheduler", "run operator", "run tcp server", "run rest server", "run blobs archiver"),
-        *("create work directories", "set debug", "set echo queue"),
+        *("create work directories", "set debug", "set echo queue", "set anylog home", "set node name"),
+        *("set query pool", "set threads pool"),
     ),
 )
 def needs_no_work(session: Session, arguments: Arguments) -> None:

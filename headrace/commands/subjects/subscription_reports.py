@@ -1,6 +1,7 @@
 """What subscriptions have met
 
-Counters start again when the ingest process does. `Errors` counts rejects, of which one message can give several.
+Counters start again when the ingest process does. As in AnyLog, `Messages` counts each element of an array: `Success`
+is rows and empty messages, and `Errors` is rejects. `Received`, and `messages` in JSON, count whole payloads.
 """
 
 import textwrap
@@ -141,14 +142,14 @@ def _text(subscription: Subscription, report: dict[str, Any]) -> str:
         "Connection:": report["connection"],
     }
     times = [(report[name] or "")[:19].replace("T", " ") for name in ("last_message", "last_error_time")]
-    messages, errors = report["messages"], report["rejects"]
-    counters = [f"{count:10}" for count in (messages, max(messages - errors, 0), errors)]
+    good, errors = report["rows"] + report["empty"], report["rejects"]
+    counters = [f"{count:10}" for count in (max(report["messages"], good + errors), good, errors)]
     widths = (10, 10, 10, 19, 19, 34)
     rows = (_COUNTERS, ["-" * width for width in widths], [*counters, *times, one_line(report["last_error"])])
     body = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
     body += [
         "",
-        f"Rows: {report['rows']}, rejects: {errors}, empty messages: {report['empty']},"
+        f"Received: {report['messages']}, rows: {report['rows']}, rejects: {errors}, empty messages: {report['empty']},"
         f" retained repeats skipped: {report['skipped_retained']}",
         *(f"Note: {one_line(note)}" for note in report["notes"]),
         text_table((*_TOPICS, "Policies"), _topic_rows(subscription, report), "Subscribed Topics:"),

@@ -12,11 +12,12 @@ from typing import Any
 from connectors.kafka_topics import kafka_filter, to_path
 from headrace.commands.effect import await_source
 from headrace.commands.errors import BAD_SYNTAX, CommandError
-from headrace.commands.kinds import ADDRESSES, BOOLEAN, FILE, HOST, PORT, SECRET, TEXT, Kind, choice, join_address
+from headrace.commands.kinds import ADDRESSES, BOOLEAN, FILE, HOST, OFF, PORT, SECRET, TEXT, Kind, choice, join_address
 from headrace.commands.lookups import refresh_ledger
 from headrace.commands.session import Session
 from headrace.commands.spec import Arguments, Option, command, ignored
 from headrace.commands.topic_blocks import TOPIC, check_topics, make_rules
+from headrace.commands.waiting import view_after
 from headrace.commands.words import show
 from storage.config.sources import (
     LISTENER,
@@ -62,6 +63,7 @@ def _path_source(text: str) -> str:
     Option("client_id", TEXT, "By default it follows from the data folder"),
     Option("protocol", choice("auto", "5", "3.1.1"), "The MQTT version", default="auto"),
     TOPIC,
+    Option("only_log", OFF, "Messages are always stored"),
     *ignored("user-agent", "log", "log_error", "master_node"),
     access="admin",
     aliases=("run mqtt client",),
@@ -190,7 +192,7 @@ def _require_ingest(config: Config) -> None:
 
 def _mapping_policy(session: Session, id: str) -> dict[str, Any]:
     refresh_ledger(session.node)
-    with session.node.ledger.view() as catalog:
+    with view_after(session.node.ledger, session.made.waiting) as catalog:
         if (policy := catalog.policies.get(id)) and policy.type == "mapping":
             return copy.deepcopy(policy.body)
     raise HeadraceError(f"expected the id of a mapping policy, found {show(id)}: add it with `blockchain insert`")
