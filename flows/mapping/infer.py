@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from flows.mapping.frames import Layouts, Row, block_frames, record_frames
-from flows.mapping.lanes import LaneColumns, SettledLanes, fractions
+from flows.mapping.lanes import LaneColumns, SettledLanes, fractions, next_lesson
 from flows.mapping.messages import Record
 from flows.mapping.placement import RowPlacer, note_sibling, settled_column
 from flows.mapping.routes import Route
@@ -62,13 +62,17 @@ class Inference:
                     queue.append((piece.first_order, piece, number))
         heapq.heapify(queue)
         while queue:
-            _, item, number = heapq.heappop(queue)
+            order, item, number = heapq.heappop(queue)
             if number < 0:
                 self._store(item)
-            elif found := self._settled_by_first_row(work.blocks[number], item):
+                continue
+            block, table = work.blocks[number], self._try_row(item, order)
+            if table and (found := self._settled(block, item)):
                 settled[number].append(found)
+            elif table and (lesson := next_lesson(block, item, table, order)) is not None:
+                heapq.heappush(queue, (lesson, item, number))
             else:
-                for order in work.blocks[number].orders(item.number):
+                for order in block.orders(item.number):
                     heapq.heappush(queue, (order, self._record_of(item, order), -1))
         outputs, layouts = self._placed.outputs, self._known.layouts
         for block, pieces in zip(work.blocks, settled, strict=True):
@@ -89,13 +93,12 @@ class Inference:
         columns = self._known.lanes.columns(block, piece, table) if table else None
         return (piece, table, columns) if table and columns is not None else None
 
-    def _settled_by_first_row(self, block: Block, piece: Piece) -> tuple[Piece, Table, LaneColumns] | None:
-        """A piece's first row usually makes all that its other rows need."""
+    def _try_row(self, piece: Piece, order: int) -> Table | None:
+        """Placing a few of a piece's rows, often just the first, makes all that its other rows need."""
         try:
-            self._place(self._record_of(piece, piece.first_order))
+            return self._place(self._record_of(piece, order))[0]
         except HeadraceError:
             return None
-        return self._settled(block, piece)
 
     def _record_of(self, piece: Piece, order: int) -> Record:
         record = self._work.messages.record(order)

@@ -46,7 +46,7 @@ class SettledLanes:
             column = _column_of(table, lane)
             if column:
                 note_sibling(piece.route, table, lane.cell, column)
-            elif _can_be_left_out(table, lane) and not block.has_values(piece.number, str(number)):
+            elif _can_be_left_out(table, lane) and block.first_value(piece.number, str(number)) is None:
                 for_good = False
             else:
                 return None
@@ -59,6 +59,18 @@ class SettledLanes:
                 self._known.clear()
             self._known[block.shape, table] = tuple(columns)
         return tuple(columns)
+
+
+def next_lesson(block: Block, piece: Piece, table: Table, after: int) -> int | None:
+    """The next row that gives a lane its first value, if nothing but such rows stands between a piece and its table."""
+    firsts = []
+    for number, lane in enumerate(block.shape.cells):
+        if not _column_of(table, lane):
+            first = block.first_value(piece.number, str(number))
+            if not _can_be_left_out(table, lane) or (first is not None and first <= after):
+                return None
+            firsts.append(first)
+    return min((first for first in firsts if first is not None), default=None)
 
 
 def _column_of(table: Table, lane: Lane) -> Column | None:

@@ -4,7 +4,6 @@ A part is an element, or one reading under one policy. A row's order is its mess
 """
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,6 +45,11 @@ class Record:
     error: str = ""
     bare: bool = False
     target: Target | None = None
+    outer: OuterFields | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.fields or self.error)
 
 
 @dataclass(slots=True)
@@ -72,14 +76,16 @@ class Messages:
             raise LimitError(f"the message is too large (message_bytes = {limit})")
         return split_message(payload, route.rule.encoding)
 
-    def records(self, index: int, elements: list[Element]) -> Iterator[Record]:
-        part = 0
-        for element in elements:
-            for record in self.element_records(index, element, part):
-                yield record
-                part += 1
+    def records(self, index: int, elements: list[Element], first_part: int = 0) -> list[Record]:
+        return [self._filled(record) for record in self._parts(index, elements, first_part)]
 
-    def element_records(self, index: int, element: Element, part: int) -> list[Record]:
+    def _parts(self, index: int, elements: list[Element], first_part: int) -> list[Record]:
+        parts: list[Record] = []
+        for element in elements:
+            parts += self._element_parts(index, element, first_part + len(parts))
+        return parts
+
+    def _element_parts(self, index: int, element: Element, part: int) -> list[Record]:
         route, order = self.routes[index], self.order(index, part)
         try:
             value = parse(element.json)
@@ -87,28 +93,28 @@ class Messages:
                 return [Record(order, route, element)]
             check_nesting(element.json, value, route.mapping.limits.nesting)
             return self._map(route, order, element, value, self.times[index])
-        except HeadraceError as error:
-            return [Record(order, route, element, error=str(error))]
         except Exception as error:
-            # A fault of ours must not stop ingest or lose the message, which can be replayed after a fix.
-            log.exception("cannot map a message of topic %r", route.topic)
-            return [Record(order, route, element, error=f"internal error: {error!r}")]
+            return [Record(order, route, element, error=_reason(error))]
 
     def _map(self, route: Route, order: int, element: Element, value: Any, arrival: int) -> list[Record]:
         records: list[Record] = []
-        message = as_object(value)
+        message, bare = as_object(value), type(value) is not dict
         for plan in route.plans:
             readings = scopes(plan, message)
             check_repeats(plan, readings, len(element.json), route.mapping.limits.message_bytes)
             outer = OuterFields(plan, readings, arrival) if readings[0][2] is not None and plan.generic else None
             for scope in readings:
-                record = Record(order + len(records), route, element, plan, scope, bare=message is not value)
-                records.append(record)
-                try:
-                    record.fields = extract_fields(plan, scope, arrival, outer) if scope[0] else None
-                except HeadraceError as error:
-                    record.error = str(error)
+                records.append(Record(order + len(records), route, element, plan, scope, bare=bare, outer=outer))
         return records
+
+    def _filled(self, record: Record) -> Record:
+        if record.plan and record.scope and record.scope[0]:
+            try:
+                arrival = self.times[self.index(record.order)]
+                record.fields = extract_fields(record.plan, record.scope, arrival, record.outer)
+            except Exception as error:
+                record.error = _reason(error)
+        return record
 
     def record(self, order: int) -> Record:
         """The record for a row that the fast path took."""
@@ -117,10 +123,10 @@ class Messages:
             self._elements[index] = self.elements(index)
         plans = self.routes[index].plans
         if len(plans) == 1 and not plans[0].readings:
-            return self.element_records(index, self._elements[index][part], part)[0]
+            return self.records(index, [self._elements[index][part]], part)[0]
         if index not in self._records:
-            self._records[index] = list(self.records(index, self._elements[index]))
-        return self._records[index][part]
+            self._records[index] = self._parts(index, self._elements[index], 0)
+        return self._filled(self._records[index][part])
 
     def has_parts(self, index: int, count: int) -> bool:
         """Whether `count` parts are all there are, of a message that `record` has looked into."""
@@ -139,6 +145,14 @@ class Messages:
             payload = _encoded(record.element.payload, route)
         policy = record.plan.policy if record.plan and len(route.rule.policies) > 1 else ""
         return Reject(self.times[index], route.source, route.topic, payload, reason, policy)
+
+
+def _reason(error: Exception) -> str:
+    """A fault of ours must not stop ingest or lose the message, which can be replayed after a fix."""
+    if isinstance(error, HeadraceError):
+        return str(error)
+    log.error("cannot map a message", exc_info=error)
+    return f"internal error: {error!r}"
 
 
 def _encoded(source: bytes, route: Route) -> bytes:

@@ -36,6 +36,8 @@ def outline_of(plan: Plan, scope: Scope, fields: Fields, arrival: int, bare: boo
     if plan.readings:
         # What one side lacks is looked for on the other, and names depend on both, so nothing may be left out.
         lanes = [replace(lane, required=lane.required or lane.form is not Form.NULL) for lane in lanes]
+        if not any(lane.required and lane.path and not lane.outer for lane in lanes):
+            return None  # It would take an empty reading for a row.
     return Outline(frozenset(lanes), plan.zone, bare, plan.readings)
 
 

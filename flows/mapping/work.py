@@ -36,7 +36,7 @@ class Block:
     pieces: list[Piece] = field(default_factory=list)
     piece_count: int = 0  # Piece numbers are below this.
     _orders: dict[int, pl.Series] | None = None
-    _with_values: dict[str, set[int]] = field(default_factory=dict)
+    _firsts: dict[str, dict[int, int]] = field(default_factory=dict)
 
     def orders(self, piece: int) -> list[int]:
         if self._orders is None:
@@ -44,12 +44,14 @@ class Block:
             self._orders = dict(zip(groups[PIECE], groups[ORDER], strict=True))
         return self._orders[piece].to_list()
 
-    def has_values(self, piece: int, column: str) -> bool:
-        if column not in self._with_values:
-            frame = self.frame
-            found = frame[PIECE].filter(frame[column].is_not_null()).unique() if column in frame.columns else ()
-            self._with_values[column] = set(found)
-        return piece in self._with_values[column]
+    def first_value(self, piece: int, column: str) -> int | None:
+        """The order of the piece's first row that has a value in the column."""
+        if column not in self.frame.columns:
+            return None
+        if column not in self._firsts:
+            rows = self.frame[[PIECE, ORDER]].filter(self.frame[column].is_not_null())
+            self._firsts[column] = dict(rows.group_by(PIECE).min().iter_rows())
+        return self._firsts[column].get(piece)
 
 
 @dataclass(slots=True)
@@ -83,6 +85,13 @@ class Work:
 
     def __post_init__(self) -> None:
         self.outputs = {store: Output() for store in self.stores}
+
+    def keep(self, record: Record) -> None:
+        """As a row to be, or as a reject."""
+        if record.fields:
+            self.records.append(record)
+        elif record.error:
+            self.reject(record.route, record.route.store, self.messages.reject(record, record.error))
 
     def reject(self, route: Route, store: str, reject: Reject) -> None:
         if self.first_pass and reject.parked_under is None:
