@@ -20,7 +20,8 @@ TOO_DEEP = "the query is nested too deeply"
 _DIALECT = Postgres()
 _EXPLAIN = re.compile(r"\s*explain(\s+analyze)?\b", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d][\w ]*")
-_TYPED_LITERALS = ("timestamp", "timestamptz", "date", "interval")
+_TYPED_LITERALS = ("timestamp", "timestamptz", "date", "time", "interval")
+_LONG_TYPES = ("timestamp", "time", "character", "double")
 _TYPE_WORDS = ("with", "without", "time", "zone", "varying", "precision")
 # Every other word that sqlglot knows (time, table, set, index...) is a name here.
 _KEYWORDS = {
@@ -76,7 +77,7 @@ class _Parser(PostgresParser):
             self.raise_error("Expected a type")
         words, settings = [first.text.lower()], None
         self._advance()
-        while words[0] in ("timestamp", "character", "double") and self._match_texts([w.upper() for w in _TYPE_WORDS]):
+        while words[0] in _LONG_TYPES and self._match_texts([word.upper() for word in _TYPE_WORDS]):
             words.append(self._prev.text.lower())
         if self._match(TokenType.L_PAREN):
             start, depth = self._prev.end + 1, 1
@@ -91,6 +92,9 @@ class _Parser(PostgresParser):
     def _parse_type(self, parse_interval: bool = True, fallback_to_identifier: bool = False) -> exp.Expr | None:
         first, second = self._curr, self._next
         word = first.text.lower() if first.token_type == TokenType.VAR else ""
+        if word == "timestamp" and second.text.lower() in ("with", "without"):
+            kind = self._parse_dcolon()
+            return self._parse_column_ops(exp.Cast(this=self._parse_string(), to=kind))
         if word in _TYPED_LITERALS and second.token_type in (TokenType.STRING, TokenType.NUMBER):
             self._advance()
         elif self._prev.token_type in (TokenType.PLUS, TokenType.DASH) and _is_unit(first, second):

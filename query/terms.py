@@ -20,12 +20,14 @@ class Type(StrEnum):
     DATE = "date"
     INSTANT = "timestamp with time zone"  # Differs from TIME only under AT TIME ZONE.
     TIME = "timestamp"
+    CLOCK = "time"  # Of day, held as the time since midnight.
     INTERVAL = "interval"
     CALENDAR = "interval in months"  # Always a constant: (months, microseconds).
 
 
 NUMBERS = (Type.INT, Type.HUGE, Type.FLOAT)
 TIMES = (Type.DATE, Type.INSTANT, Type.TIME)
+SPANS = (Type.CLOCK, Type.INTERVAL)
 
 DTYPES: dict[Type, pl.DataType] = {
     Type.NULL: pl.String(),
@@ -35,7 +37,7 @@ DTYPES: dict[Type, pl.DataType] = {
     Type.FLOAT: pl.Float64(),
     Type.TEXT: pl.String(),
     **dict.fromkeys(TIMES, pl.Datetime("us")),
-    Type.INTERVAL: pl.Duration("us"),
+    **dict.fromkeys(SPANS, pl.Duration("us")),
 }
 STORED = {
     ColumnType.NUMBER: Type.FLOAT,

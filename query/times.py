@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cache
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from query.errors import SqlError, nearest
 from storage.clock import DAY, SECOND, to_datetime, to_micros
@@ -47,6 +47,7 @@ LONGEST_YEARS = 10_000
 LONGEST = LONGEST_YEARS * 366 * DAY
 
 _ZONES = {"pt": "America/Los_Angeles", "mt": "America/Denver", "ct": "America/Chicago", "et": "America/New_York"}
+_LOOSE_TIME = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:(?:T| +)(\d\d?)(?=:))?")
 _PART = re.compile(r"\s*([-+]?)\s*(?:(\d{1,9}):(\d\d)(?::(\d\d(?:\.\d{1,9})?))?|(\d{1,20}(?:\.\d{0,20})?)\s*([a-z]+))")
 
 
@@ -57,12 +58,21 @@ def unit_named(text: str) -> str:
 
 
 def parse_time(text: str) -> int:
-    """ISO 8601. Without a zone it is UTC."""
+    """ISO 8601, or loosely so: `2026/1/2 3:04 Europe/Berlin`. Without a zone it is UTC."""
+    clean, zone = text.strip().upper().removesuffix("UTC").strip(), "UTC"
+    if named := re.fullmatch(r"(.*\d) ([A-Z]+/[\w/+-]+)", clean):
+        clean, zone = named[1], zone_named(named[2])
+    if loose := _LOOSE_TIME.match(clean):
+        year, month, day, hour = loose.groups()
+        clean = f"{year}-{month:0>2}-{day:0>2}" + (f" {hour:0>2}" if hour else "") + clean[loose.end() :]
     try:
-        moment = datetime.fromisoformat(text.strip().upper().removesuffix("UTC").strip())
+        moment = datetime.fromisoformat(clean)
     except ValueError:
         raise SqlError(f"{text[:80]!r} is not a time such as '2026-01-02 03:04:05'") from None
-    return to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    if moment.tzinfo:
+        return to_micros(moment)
+    # As in PostgreSQL, a repeated or skipped hour takes the later of its two readings.
+    return max(to_micros(moment.replace(tzinfo=ZoneInfo(zone), fold=fold)) for fold in (0, 1))
 
 
 def parse_interval(text: str, bare_m: str = "minute") -> tuple[int, int]:

@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from query.binder import typed
+from query.binder import rows, typed
 from query.errors import SqlError
+from query.execution.aggregates import MERGEABLE
 from query.terms import NULL, ONE, ZERO, SortKey, Term, Type, columns_in, literal
 from storage.types import ROW_TIME
 
 if TYPE_CHECKING:
     from query.binder.expressions import Expressions
 
-# `total` of nothing is 0. `spread` is the sum of squared distances from the mean. `value` is DISTINCT or a setting.
-PRIMITIVES = {"count", "total", "min", "max", "spread", "min_by", "max_by", "quantile", "nth_share", "mode", "joined"}
+# `total` of nothing is 0. `spread` is the sum of squared distances from the mean, and `cospread` that of the products
+# of two values' distances. `value` is DISTINCT or a setting.
+PRIMITIVES = {*MERGEABLE, "quantile", "nth_share", "mode", "joined"}
 DISTINCT = "distinct"
 
 _BY_TIME = {"first": "min_by", "last": "max_by", "min_by": "min_by", "max_by": "max_by"}
@@ -55,7 +57,12 @@ class _Over:
         return typed.call("-", self.extreme("max"), self.extreme("min")) if self.value.type != Type.NULL else self.sum()
 
     def variance(self, lost: int) -> Term:
-        spread = Term("spread", Type.FLOAT, (self._number(),), self.setting)
+        return self.per_row(self.spread(), lost)
+
+    def spread(self) -> Term:
+        return Term("spread", Type.FLOAT, (self._number(),), self.setting)
+
+    def per_row(self, spread: Term, lost: int) -> Term:
         freedom = typed.call("-", typed.convert(self.count(), Type.FLOAT), literal(lost, Type.INT))
         return self._given(lost + 1, typed.call("/", spread, freedom))
 
@@ -73,6 +80,45 @@ class _Over:
         return typed.case([(typed.compare(">=", self.count(), literal(least, Type.INT)), result)])
 
 
+class _Pair:
+    """The aggregates of two values, over the rows that have both."""
+
+    def __init__(self, *values: Term) -> None:
+        y, x = (typed.expect(value, Type.FLOAT, "this aggregate") for value in values)
+        self.y = _Over(typed.case([(typed.is_null(x), NULL)], y), False)
+        self.x = _Over(typed.case([(typed.is_null(y), NULL)], x), False)
+        self.cospread = Term("cospread", Type.FLOAT, (self.y.value, self.x.value))
+
+    def slope(self) -> Term:
+        return typed.case([(_varies(self.x), typed.call("/", self.cospread, self.x.spread()))])
+
+    def intercept(self) -> Term:
+        return typed.call("-", self.y.avg(), typed.call("*", self.slope(), self.x.avg()))
+
+    def correlation(self) -> Term:
+        scale = typed.call("sqrt", typed.call("*", self.x.spread(), self.y.spread()))
+        return typed.case(
+            [(typed.logic("and", _varies(self.x), _varies(self.y)), typed.call("/", self.cospread, scale))]
+        )
+
+    def fit(self) -> Term:
+        squared = typed.call("power", self.correlation(), literal(2, Type.INT))
+        return typed.case([(_varies(self.x), typed.choice("coalesce", [squared, ONE]))])
+
+
+def _varies(over: _Over) -> Term:
+    return typed.compare("<", over.extreme("min"), over.extreme("max"))
+
+
+_PAIRED: dict[str, Callable[[_Pair], Term]] = {
+    "corr": _Pair.correlation,
+    "covar_pop": lambda pair: pair.x.per_row(pair.cospread, 0),
+    "covar_samp": lambda pair: pair.x.per_row(pair.cospread, 1),
+    "regr_count": lambda pair: pair.x.count(),
+    "regr_slope": _Pair.slope,
+    "regr_intercept": _Pair.intercept,
+    "regr_r2": _Pair.fit,
+}
 _SIMPLE: dict[str, Callable[[_Over], Term]] = {
     "count": _Over.count,
     "sum": _Over.sum,
@@ -90,7 +136,7 @@ _SIMPLE: dict[str, Callable[[_Over], Term]] = {
     "stddev_samp": lambda over: typed.call("sqrt", over.variance(1)),
     "stddev_pop": lambda over: typed.call("sqrt", over.variance(0)),
 }
-NAMES = {*_SIMPLE, *_BY_TIME, *_PERCENTILES, "mode", "string_agg"}
+NAMES = {*_SIMPLE, *_PAIRED, *_BY_TIME, *_PERCENTILES, "mode", "string_agg"}
 
 
 def bind_aggregate(binder: "Expressions", node: exp.Expr, nests: bool = False) -> Term:
@@ -110,7 +156,10 @@ def bind_aggregate(binder: "Expressions", node: exp.Expr, nests: bool = False) -
     nodes, order, distinct = _arguments(node)
     keys = [binder.sort_key(key, bind(key.this)) for key in (within.expressions if within else order)]
     is_star = name == "count" and len(nodes) == 1 and isinstance(nodes[0], exp.Star) and not distinct
-    args = [ONE] if is_star else [bind(arg) for arg in nodes]
+    if name == "count" and distinct and len(nodes) == 1 and len(members := rows.members(nodes[0])) > 1:
+        args = [_row_key([bind(member) for member in members])]
+    else:
+        args = [ONE] if is_star else [bind(arg) for arg in nodes]
     if within:
         if len(keys) != 1 or name not in ("percentile_cont", "percentile_disc", "mode"):
             raise SqlError("WITHIN GROUP goes with percentile_cont, percentile_disc and mode, and takes one key")
@@ -128,6 +177,8 @@ def bind_aggregate(binder: "Expressions", node: exp.Expr, nests: bool = False) -
         return _joined(args[0], args[1], keys, distinct)
     descending = bool(keys) and keys[0].descending
     if not distinct:
+        if name in _PAIRED and len(args) == 2:
+            return _PAIRED[name](_Pair(*args))
         if name in _BY_TIME and len(args) + len(keys) <= 2:
             return _by_time(binder, name, args[0], [*args[1:], *(key.term for key in keys)], descending)
         if name in _PERCENTILES and len(args) == 1 + (name != "median"):
@@ -137,6 +188,15 @@ def bind_aggregate(binder: "Expressions", node: exp.Expr, nests: bool = False) -
         if name == "mode" and len(args) == 1:
             return Term("mode", args[0].type, (args[0],), descending, args[0].whole)
     raise SqlError(f"{name} does not take these arguments")
+
+
+def _row_key(row: list[Term]) -> Term:
+    """Text that is equal for equal rows alone: each value follows its length."""
+    key = literal("", Type.TEXT)
+    for text in (typed.convert(value, Type.TEXT) for value in row):
+        length = typed.call("||", typed.convert(typed.call("length", text), Type.TEXT), literal(":", Type.TEXT))
+        key = typed.call("||", key, typed.choice("coalesce", [typed.call("||", length, text), literal("-", Type.TEXT)]))
+    return key
 
 
 def _arguments(call: exp.Anonymous) -> tuple[list[exp.Expr], list[exp.Expr], bool]:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from query.binder import typed
-from query.binder.scope import identifier
 from query.errors import SqlError
 from query.planner.bounds import time_bounds
 from query.plans import Filter, Limit, Project, Sort
@@ -22,6 +21,11 @@ def is_increments(node: exp.Expr) -> bool:
     return isinstance(node, exp.Anonymous) and node.name.lower() == "increments"
 
 
+def bucketed_time(call: exp.Expr) -> exp.Expr:
+    time: exp.Expr = call.expressions[2 if len(call.expressions) == 3 else 0]
+    return time
+
+
 def increments(binder: "Expressions", nodes: list[exp.Expr]) -> Term:
     """The start of the bucket."""
     if len(nodes) == 3:
@@ -35,13 +39,17 @@ def increments(binder: "Expressions", nodes: list[exp.Expr]) -> Term:
 
 
 def period(binder: "Expressions", nodes: list[exp.Expr]) -> Term:
-    """True for the stretch of time that ends with the newest row at or before the given time."""
+    """True for the stretch of time that ends with the newest row at or before the given time.
+
+    A fifth argument is a condition, both on that newest row and on the rows of the stretch.
+    """
     if len(nodes) not in (4, 5) or binder.source is None:
         raise SqlError("period goes in WHERE, and takes (unit, count, time, column) and perhaps a condition")
     unit, count = _width(binder, nodes)
     end = binder.constant(nodes[2], Type.TIME, "the time of period")
     column = typed.expect(binder.plain(nodes[3], "period"), Type.TIME, "the column of period")
-    conditions = [typed.compare("<=", column, end), *(binder.condition(node, "period") for node in nodes[4:])]
+    only = [binder.condition(node, "period") for node in nodes[4:]]
+    conditions = [typed.compare("<=", column, end), *only]
     if binder.scope.around.captured or columns_in(conditions) & binder.correlated.keys():
         raise SqlError("period cannot be combined with a correlated subquery")
     newest = Limit(Sort(Filter(binder.source, all_of(conditions)), [SortKey(column, descending=True)]), 1)
@@ -50,12 +58,11 @@ def period(binder: "Expressions", nodes: list[exp.Expr]) -> Term:
         return literal(False, Type.BOOL)
     last = literal(found.to_physical().item(), Type.TIME)
     first = typed.call("-", last, typed.interval(*parse_interval(f"{count} {unit}")))
-    return typed.logic("and", typed.compare(">", column, first), typed.compare("<=", column, last))
+    return typed.logic("and", typed.compare(">", column, first), typed.compare("<=", column, last), *only)
 
 
 def _width(binder: "Expressions", nodes: list[exp.Expr]) -> tuple[str, int]:
-    unit = identifier(nodes[0].this) if isinstance(nodes[0], exp.Column) else nodes[0].name
-    return unit_named(unit), _count(binder, nodes[1])
+    return unit_named(nodes[0].name), _count(binder, nodes[1])
 
 
 def _count(binder: "Expressions", node: exp.Expr) -> int:

@@ -9,7 +9,7 @@ from sqlglot import exp
 from query.binder import aggregates, buckets, casts, typed, windows
 from query.errors import SqlError, nearest
 from query.functions.catalog import OVERLOADS
-from query.terms import NULL, ZERO, Term, Type, literal
+from query.terms import NULL, ONE, ZERO, Term, Type, literal
 from query.times import UNITS, modify
 from storage.clock import DAY
 
@@ -33,8 +33,6 @@ def bind_call(binder: "Expressions", node: exp.Expr) -> Term | None:
         case exp.AtTimeZone():
             return typed.call("timezone", *parts("zone", "this"))
         case exp.Substring():
-            if any(term.type == Type.TEXT for term in parts("start")):
-                raise SqlError("substring takes a position, not a pattern; use regexp_replace")
             return typed.call("substring", *parts("this", "start", "length"))
         case exp.StrPosition():
             return typed.call("strpos", *parts("this", "substr"))
@@ -56,6 +54,8 @@ def _named(binder: "Expressions", name: str, nodes: list[exp.Expr]) -> Term:
     if name not in _SPECIAL and name not in _CLOCK and (name not in OVERLOADS or not name[:1].isalpha()):
         known = [*_SPECIAL, *_CLOCK, *aggregates.NAMES, *windows.NAMES, *filter(str.isidentifier, OVERLOADS)]
         raise SqlError(f'there is no function "{name}"{nearest(name, [*known, "increments", "period"])}')
+    if name in ("date_trunc", "date_part") and nodes and _is_bare_unit(nodes[0]):
+        nodes = [exp.Literal.string(nodes[0].name), *nodes[1:]]
     args = [binder.bind(node) for node in nodes]
     if name in _CLOCK:
         return _clock(name, args, binder.context.now)
@@ -67,6 +67,11 @@ def _named(binder: "Expressions", name: str, nodes: list[exp.Expr]) -> Term:
     if not least <= len(args) <= (most or len(args)):
         raise SqlError(f"{name} takes {'' if most else 'at least '}{least} argument{'s' * (least > 1)}")
     return build(*args)
+
+
+def _is_bare_unit(node: exp.Expr) -> bool:
+    """AnyLog writes units without quotes."""
+    return isinstance(node, exp.Column) and node.name.lower() in UNITS and not node.table
 
 
 def _clock(name: str, args: list[Term], now: int) -> Term:
@@ -92,11 +97,23 @@ def _date_part(field: Term, value: Term) -> Term:
     return structs.replace(term, whole=UNITS.get(name, name) not in _FRACTIONAL_PARTS)
 
 
+def _shown(term: Term) -> Term:
+    """As `concat` writes a value: unlike a cast, it shortens a boolean to `t` or `f`."""
+    text = typed.convert(term, Type.TEXT)
+    return typed.call("left", text, ONE) if term.type == Type.BOOL else text
+
+
 def _concat(*args: Term) -> Term:
-    texts = [typed.choice("coalesce", [typed.convert(arg, Type.TEXT), literal("", Type.TEXT)]) for arg in args]
+    texts = [typed.choice("coalesce", [_shown(arg), literal("", Type.TEXT)]) for arg in args]
     while len(texts) > 1:
         texts[:2] = [typed.call("||", *texts[:2])]
     return texts[0]
+
+
+def _concat_ws(separator: Term, *args: Term) -> Term:
+    """Each value that is not NULL follows a separator, and the first separator is cut off."""
+    joined = _concat(*(typed.call("||", separator, _shown(arg)) for arg in args))
+    return typed.call("substr", joined, typed.call("+", typed.call("length", separator), ONE))
 
 
 def _json_member(binder: "Expressions", node: exp.Expr) -> Term:
@@ -117,5 +134,8 @@ _SPECIAL: dict[str, tuple[int, int | None, Callable[..., Term]]] = {
     "least": (1, None, lambda *args: typed.choice("least", args)),
     "nullif": (2, 2, lambda value, other: typed.case([(typed.compare("=", value, other), NULL)], value)),
     "concat": (1, None, _concat),
+    "concat_ws": (2, None, _concat_ws),
+    "regexp_like": (2, 2, lambda *args: typed.call("~", *args)),
+    "to_date": (2, 2, lambda *args: typed.convert(typed.call("to_timestamp", *args), Type.DATE)),
     "date_part": (2, 2, _date_part),
 }

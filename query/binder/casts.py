@@ -21,6 +21,8 @@ _TYPES = {
     **dict.fromkeys(("timestamp", "timestamp without time zone", "datetime"), Type.TIME),
     **dict.fromkeys(("timestamptz", "timestamp with time zone"), Type.INSTANT),
     "date": Type.DATE,
+    **dict.fromkeys(("time", "time without time zone"), Type.CLOCK),
+    "interval": Type.INTERVAL,
 }
 _FORMATS = ("str", "ljust", "rjust", "lstrip", "rstrip", "replace", "format", "timezone", "timediff")
 
@@ -57,6 +59,10 @@ def bind_cast(binder: "Expressions", node: exp.Cast) -> Term:
         return typed.call("round", typed.convert(term, Type.FLOAT), _whole_number(settings.partition(",")[2] or "0"))
     if name in ("varchar", "character varying") and settings:
         return typed.call("left", typed.convert(term, Type.TEXT), _whole_number(settings))
+    if _TYPES.get(name) in (Type.TIME, Type.INSTANT) and settings:
+        step = 10 ** max(6 - _whole_number(settings).value, 0)
+        time = typed.call("+", typed.convert(term, Type.TIME), typed.interval(0, step // 2))
+        return typed.convert(typed.call("time_bucket", typed.interval(0, step), time), _TYPES[name])
     if name not in _TYPES or settings is not None:
         shown = name if settings is None else f"{name}({settings})"
         raise SqlError(f'the cast to "{shown}" is not supported{nearest(name, [*_TYPES, *_FORMATS, "numeric"])}')
@@ -81,7 +87,8 @@ def _format(binder: "Expressions", term: Term, name: str, settings: str, zone: s
         case "ljust":
             return typed.call("rpad", as_text(), _whole_number(settings))
         case "rjust":
-            return typed.call("lpad", as_text(), _whole_number(settings))
+            width = _whole_number(settings)
+            return typed.call("lpad", typed.call("right", as_text(), width), width)
         case "lstrip" | "rstrip":
             return typed.call(f"{name[0]}trim", as_text(), _text(_unquoted(settings) or " \t\r\n"))
         case "replace":

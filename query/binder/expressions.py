@@ -4,7 +4,7 @@ import math
 
 from sqlglot import exp
 
-from query.binder import calls, casts, subqueries, typed, windows
+from query.binder import calls, casts, rows, subqueries, typed, windows
 from query.binder.aggregates import is_aggregate
 from query.binder.scope import Scope
 from query.binder.supported import describe, unsupported
@@ -23,6 +23,11 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.Pow: "power",
     exp.RegexpLike: "~",
     exp.RegexpILike: "~*",
+    exp.BitwiseAnd: "&",
+    exp.BitwiseOr: "|",
+    exp.BitwiseXor: "#",
+    exp.BitwiseLeftShift: "<<",
+    exp.BitwiseRightShift: ">>",
 }
 _COMPARISONS: dict[type[exp.Expr], str] = {
     exp.EQ: "=",
@@ -81,14 +86,14 @@ class Expressions:
         if name := _OPERATORS.get(type(node)):
             return typed.call(name, self.bind(node.this), self.bind(node.expression))
         if name := _COMPARISONS.get(type(node)):
-            if isinstance(node.expression, exp.Any | exp.All):
-                return subqueries.quantified(self, name, self.bind(node.this), node.expression)
-            return typed.compare(name, self.bind(node.this), self.bind(node.expression))
+            return self._comparison(name, rows.bind_row(self, node.this), node.expression)
         match node:
             case exp.Column() if not isinstance(node.this, exp.Star):
                 return self.scope.resolve(node)
             case exp.Literal():
                 return literal(node.this, Type.TEXT) if node.is_string else _number(node.this)
+            case exp.ByteString():  # E'a\tb'
+                return literal(node.this, Type.TEXT)
             case exp.Boolean():
                 return literal(node.this, Type.BOOL)
             case exp.Null():
@@ -119,6 +124,13 @@ class Expressions:
             raise unsupported(f"{describe(node)} in this place", node)
         return typed.negate(term) if node.args.get("negate") else term
 
+    def _comparison(self, name: str, left: rows.Row, right: exp.Expr) -> Term:
+        if array := rows.quantified_array(right):
+            return typed.logic(array[0], *(rows.compare(name, left, [self.bind(each)]) for each in array[1]))
+        if isinstance(right, exp.Any | exp.All):
+            return subqueries.quantified(self, name, left, right)
+        return rows.compare(name, left, rows.bind_row(self, right))
+
     def _predicate(self, node: exp.Expr) -> Term | None:
         match node:
             case exp.And() | exp.Or():
@@ -126,7 +138,7 @@ class Expressions:
             case exp.Not():
                 return typed.negate(self.bind(node.this))
             case exp.NullSafeNEQ():
-                same = typed.compare("is not distinct from", self.bind(node.this), self.bind(node.expression))
+                same = self._comparison("is not distinct from", rows.bind_row(self, node.this), node.expression)
                 return typed.negate(same)
             case exp.Is(expression=exp.Null()):
                 return typed.is_null(self.bind(node.this))
@@ -147,18 +159,20 @@ class Expressions:
         return None
 
     def _like(self, node: exp.Expr, escape: Term) -> Term:
-        return typed.call(node.key, self.bind(node.this), self.bind(node.expression), escape)
+        value = self.bind(node.this)
+        if array := rows.quantified_array(node.expression):
+            if node.args.get("negate"):  # The caller negates the whole: NOT LIKE ALL is NOT (LIKE ANY).
+                array = ("or" if array[0] == "and" else "and", array[1])
+            return typed.logic(array[0], *(typed.call(node.key, value, self.bind(each), escape) for each in array[1]))
+        return typed.call(node.key, value, self.bind(node.expression), escape)
 
     def _in(self, node: exp.In) -> Term:
-        value = self.bind(node.this)
+        row = rows.bind_row(self, node.this)
         if query := node.args.get("query"):
-            return subqueries.membership(self, value, query)
+            return subqueries.compare_any(self, "=", row, query)
         if not node.expressions:
             raise SqlError("syntax error: IN needs a list or a subquery")
-        value, *options = typed.unify([value, *map(self.bind, node.expressions)], "IN")
-        if all(option.is_literal for option in options):
-            return typed.among(value, [option.value for option in options])
-        return typed.logic("or", *(typed.compare("=", value, option) for option in options))
+        return rows.among(row, [rows.bind_row(self, option) for option in node.expressions])
 
     def _minus(self, node: exp.Expr) -> Term:
         if isinstance(node, exp.Literal) and not node.is_string:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 from sqlglot import exp
 
-from query.binder import typed
+from query.binder import rows, typed
 from query.binder.aggregates import is_aggregate
-from query.binder.buckets import is_increments
+from query.binder.buckets import bucketed_time, is_increments
 from query.binder.casts import is_format
 from query.binder.expressions import Expressions
 from query.binder.scope import Field, Relation, Scope, Surroundings, identifier
@@ -38,6 +38,8 @@ class Select:
         self.scope = Scope(source.fields, around)
         self.binder = Expressions(self.scope, source.plan, node)
         self.outputs: list[_Output] = []
+        self.positions: list[_Output] = []  # The select list as written, so with an `increments` that has no name.
+        self.buckets: dict[Term, Term] = {}  # By the time that each cuts up.
         self.implied_keys: list[Term] = []  # From `increments` and `extend`.
 
     def bind(self) -> Relation:
@@ -46,7 +48,7 @@ class Select:
             self.binder.where = self.binder.condition(where.this, "WHERE")
             self.plan = Filter(self._with_subqueries([self.binder.where]), self.binder.where)
         self._bind_outputs()
-        keys = [self._group_key(node) for node in args["group"].expressions] if args.get("group") else []
+        keys = self._group_keys()
         having = TRUE
         if args.get("having"):
             having = typed.expect(self.binder.bind(args["having"].this), Type.BOOL, "HAVING")
@@ -56,8 +58,7 @@ class Select:
 
         # Each step below rewrites these to use the columns that it makes.
         terms = [*(output.term for output in self.outputs), *distinct_on, *(key.term for key in order)]
-        is_bucketed = any(is_increments(item.unalias()) for item in self.node.expressions)
-        if keys or is_bucketed or args.get("having") or any(map(_has_aggregate, terms)):
+        if keys or self.buckets or args.get("having") or any(map(_has_aggregate, terms)):
             keys = list(dict.fromkeys([*self.implied_keys, *keys]))
             if not distinct:  # Groups come in the order of their keys, so that answers do not vary.
                 order += [SortKey(key) for key in keys]
@@ -76,7 +77,6 @@ class Select:
 
     def _bind_outputs(self) -> None:
         leading = [each for each in self.scope.fields if each.leading]
-        self.outputs = [_Output(each.name, each.term, each.term) for each in leading]
         if not isinstance(self.node, exp.Select):
             self._add_star("", self.node)
         elif not self.node.expressions:
@@ -89,12 +89,15 @@ class Select:
             term = unformatted = self.binder.bind(node)
             if is_increments(node):
                 self.implied_keys.append(term)
+                self.buckets[self.binder.bind(bucketed_time(node))] = term
                 if node is item:
+                    self.positions.append(_Output("", term, term))
                     continue
             while is_format(node):
                 unformatted = self.binder.bind(node := node.this)
-            if not any(each.term == term and each.name == _name(item) for each in leading):
-                self.outputs.append(_Output(_name(item), term, unformatted))
+            self.positions.append(_Output(_name(item), term, unformatted))
+        first = [_Output(each.name, each.term, each.term) for each in leading]
+        self.outputs = [*first, *(output for output in self.positions if output.name and output not in first)]
         self.implied_keys += [each.term for each in leading]
         if not self.outputs:
             raise SqlError("increments outputs no column unless it has a name: add AS", position(self.node))
@@ -105,14 +108,14 @@ class Select:
             tables = {each.table for each in self.scope.fields}
             text = f'there is no table "{table}" in FROM{nearest(table, tables)}' if table else "* needs a FROM"
             raise SqlError(text, position(node) or 1)
-        self.outputs += [_Output(each.name, each.term, each.term) for each in fields if not each.leading]
+        self.positions += [_Output(each.name, each.term, each.term) for each in fields if not each.leading]
 
     def _output(self, node: exp.Expr) -> _Output | None:
         """The output that a number or a bare name stands for."""
         if isinstance(node, exp.Literal):
-            if node.is_string or not node.name.isdecimal() or not 1 <= float(node.name) <= len(self.outputs):
+            if node.is_string or not node.name.isdecimal() or not 1 <= float(node.name) <= len(self.positions):
                 raise SqlError(f"{node.name[:40]} is not the position of a column in the select list", position(node))
-            return self.outputs[int(node.name) - 1]
+            return self.positions[int(node.name) - 1]
         if not isinstance(node, exp.Column) or node.table or isinstance(node.this, exp.Star):
             return None
         name = identifier(node.this)
@@ -122,6 +125,9 @@ class Select:
         if len(found) > 1:
             raise SqlError(f'the name "{name}" is ambiguous', position(node))
         return found.pop() if found else None
+
+    def _group_keys(self) -> list[Term]:
+        return [self._group_key(node) for item in _list(self.node.args.get("group")) for node in rows.members(item)]
 
     def _group_key(self, node: exp.Expr) -> Term:
         is_input = isinstance(node, exp.Column) and not node.is_star and self.scope.find(identifier(node.this))
@@ -133,11 +139,11 @@ class Select:
 
     def _sort_term(self, node: exp.Expr) -> Term:
         if not (output := self._output(node)):
-            return self.binder.bind(node)
+            term = self.binder.bind(node)
+            # AnyLog's guides sort buckets by the column that they were cut from.
+            return self.buckets[term] if term in self.buckets and term not in self._group_keys() else term
         # Where rows are told apart by the formatted value, there is no one value under it.
-        is_key = self.node.args.get("distinct") or any(
-            self._group_key(key) == output.term for key in _list(self.node.args.get("group"))
-        )
+        is_key = self.node.args.get("distinct") or output.term in self._group_keys()
         return output.term if is_key else output.unformatted
 
     def _with_subqueries(self, terms: list[Term]) -> Plan:

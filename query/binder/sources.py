@@ -13,7 +13,10 @@ from query.binder.tables import locate
 from query.errors import SqlError, at
 from query.parser import parse, position
 from query.plans import Combine, Filter, Join, Plan, Values
-from query.terms import TRUE, Term, all_of, columns_in
+from query.terms import ONE, TRUE, Term, Type, all_of, columns_in
+from storage.errors import LimitError
+
+MOST_SERIES_ROWS = 10_000_000
 
 
 def bind_from(select: exp.Expr, around: Surroundings) -> Relation:
@@ -53,6 +56,9 @@ def _item(node: exp.Expr, around: Surroundings) -> Relation:
                 relation = _aliased(around.context.bind_query(cte.this, its_surroundings), cte, name)
             else:
                 relation = _table(node, around)
+        elif isinstance(node.this, exp.Anonymous) and node.this.name.lower() == "generate_series":
+            name = identifier(node.args["alias"].this) if node.args.get("alias") else "generate_series"
+            relation = _series(node.this.expressions, name, around)
         elif isinstance(node, exp.Table):
             raise unsupported("anything but a table or a subquery in FROM", node)
         elif isinstance(node, exp.Values):
@@ -101,6 +107,33 @@ def _policy_condition(where: str, fields: list[Field], around: Surroundings) -> 
         return Expressions(Scope(fields, Surroundings(around.context))).condition(tree.args["where"].this, "WHERE")
     except SqlError as error:
         raise SqlError(f"the namespace policy with the condition {where!r} is wrong: {error}") from None
+
+
+def _series(nodes: list[exp.Expr], name: str, around: Surroundings) -> Relation:
+    """Whole numbers or times at even steps, both ends included."""
+    usage = "generate_series takes constants: (first, last) or (first, last, step), of whole numbers or of times"
+    terms = [Expressions(Scope([], around)).bind(node) for node in nodes]
+    if len(terms) not in (2, 3) or not all(term.is_literal for term in terms):
+        raise SqlError(usage)
+    step = terms[2] if terms[2:] else ONE
+    if is_timed := step.type in (Type.TEXT, Type.INTERVAL):
+        kind = Type.TIME if terms[0].type == Type.TIME else Type.INSTANT
+    else:
+        kind = Type.INT
+    first, last, stride = (
+        (typed.convert(term, wanted) if term.whole else typed.expect(term, wanted, "generate_series")).value
+        for term, wanted in ((terms[0], kind), (terms[1], kind), (step, Type.INTERVAL if is_timed else kind))
+    )
+    if not stride:
+        raise SqlError("the step of generate_series cannot be zero or NULL")
+    steps = 0 if first is None or last is None else max((last - first) // stride + 1, 0)
+    if steps > MOST_SERIES_ROWS:
+        raise LimitError(f"generate_series gives at most {MOST_SERIES_ROWS:,} rows")
+    first, column = first or 0, around.context.new_id(name)
+    if abs(first + steps * stride) >= 2**63:
+        raise SqlError("bigint out of range")
+    series = Term("series", kind, value=(first, first + steps * stride, stride))
+    return Relation(Values([{column: series}]), [Field(name, series.stored_as(column))])
 
 
 def bind_values(node: exp.Values, around: Surroundings) -> Relation:

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import polars as pl
 from sqlglot import exp
 
-from query.binder import typed
+from query.binder import rows, typed
 from query.binder.aggregates import is_aggregate
 from query.binder.decorrelate import for_each_outer_row
 from query.binder.scope import Relation
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
     from query.binder.expressions import Expressions
 
 _OPPOSITE = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_MOST_LISTED_ROWS = 200
 
 
 def scalar(binder: "Expressions", node: exp.Expr) -> Term:
     relation, outer = _bind(binder, node)
-    return _single(binder, relation.plan, _only_column(relation), outer)
+    return _single(binder, relation.plan, _columns(relation, 1)[0], outer)
 
 
 def exists(binder: "Expressions", node: exp.Expr) -> Term:
@@ -30,29 +32,37 @@ def exists(binder: "Expressions", node: exp.Expr) -> Term:
     return _over_rows(binder, plan, [Term("count", Type.INT, (ONE,))], outer)
 
 
-def membership(binder: "Expressions", value: Term, node: exp.Expr) -> Term:
-    return _any(binder, "=", value, node)
-
-
-def quantified(binder: "Expressions", comparison: str, value: Term, node: exp.Expr) -> Term:
+def quantified(binder: "Expressions", comparison: str, row: rows.Row, node: exp.Expr) -> Term:
     if comparison not in _OPPOSITE or not isinstance(node.this, exp.Query):
-        raise SqlError("ANY and ALL take a comparison and a subquery")
+        raise SqlError("ANY and ALL take a comparison, and a subquery or ARRAY[...]")
     if isinstance(node, exp.Any):
-        return _any(binder, comparison, value, node.this)
-    return typed.negate(_any(binder, _OPPOSITE[comparison], value, node.this))
+        return compare_any(binder, comparison, row, node.this)
+    return typed.negate(compare_any(binder, _OPPOSITE[comparison], row, node.this))
 
 
-def _any(binder: "Expressions", comparison: str, value: Term, node: exp.Expr) -> Term:
+def compare_any(binder: "Expressions", comparison: str, row: rows.Row, node: exp.Expr) -> Term:
     relation, outer = _bind(binder, node)
-    value, column = typed.unify([value, _only_column(relation)], "this comparison")
-    if comparison == "=" and not outer:
-        distinct = Aggregate(relation.plan, {binder.context.new_id("value"): column}, {})
-        return typed.among(value, binder.context.run(distinct).to_series().to_physical().to_list())
-    if any(part.op == "over" or is_aggregate(part) for part in value.walk()):
+    columns = _columns(relation, len(row))
+    if comparison == "=" and not outer and (listed := _among_listed(binder, row, relation.plan, columns)):
+        return listed
+    if any(part.op == "over" or is_aggregate(part) for value in row for part in value.walk()):
         raise SqlError("comparing an aggregate with ANY, ALL or a correlated IN is not supported")
-    matches = typed.compare(comparison, value, column)
+    matches = rows.compare(comparison, row, columns)
     counts = [Term("count", Type.INT, (typed.case([(when, ONE)]),)) for when in (matches, typed.is_null(matches))]
-    return _over_rows(binder, relation.plan, counts, outer | column_terms([value]))
+    return _over_rows(binder, relation.plan, counts, outer | column_terms(row))
+
+
+def _among_listed(binder: "Expressions", row: rows.Row, plan: Plan, columns: list[Term]) -> Term | None:
+    """With the subquery's rows as constants, operators do the filtering. None if that takes too many comparisons."""
+    row, columns = map(list, zip(*(typed.unify(pair, "IN") for pair in zip(row, columns, strict=True)), strict=True))
+    keys = {binder.context.new_id("value"): column for column in columns}
+    found = binder.context.run(Aggregate(plan, keys, {})).select(pl.col(key).to_physical() for key in keys)
+    if len(row) == 1 or found.is_empty():
+        return typed.among(row[0], found.to_series().to_list())
+    if found.height > _MOST_LISTED_ROWS:
+        return None
+    types = [column.type for column in columns]
+    return rows.among(row, [list(map(literal, values, types)) for values in found.iter_rows()])
 
 
 def _over_rows(binder: "Expressions", plan: Plan, counts: list[Term], outer: dict[str, Term]) -> Term:
@@ -81,7 +91,7 @@ def _bind(binder: "Expressions", node: exp.Expr) -> tuple[Relation, dict[str, Te
     return binder.context.bind_query(node, around), around.captured
 
 
-def _only_column(relation: Relation) -> Term:
-    if len(relation.fields) != 1:
-        raise SqlError("this subquery must give one column")
-    return relation.fields[0].term
+def _columns(relation: Relation, count: int) -> list[Term]:
+    if len(relation.fields) != count:
+        raise SqlError(f"this subquery must give {f'{count} columns' if count > 1 else 'one column'}")
+    return [each.term for each in relation.fields]

@@ -92,6 +92,8 @@ def _line_up(tables: dict[Leaf, Table], by_path: bool, extend: tuple[str, ...], 
             renamed = _renamed(table, places[table], terms) | ({PATH: leaf.namespace_column} if is_shared else {})
             source = Source(leaf.dbms, leaf.table, tuple(table.holders), renamed, leaf.namespace or None, {})
             if leaf.where:
+                if leaf.only_namespace is not None:
+                    source.paths[leaf.only_namespace] = leaf.namespace
                 visible = [Field(name, terms[name]) for name in SYSTEM_COLUMNS]
                 visible += [Field(name, terms[place.name]) for name, place in places[table].items()]
                 scans.append((Scan([source], stored, described), leaf.where, visible))

@@ -7,11 +7,11 @@ import polars as pl
 from query.execution.expressions import project
 from query.terms import DTYPES, ONE, Term, Type
 
-_MERGEABLE = ("count", "total", "min", "max", "spread", "min_by", "max_by")
+MERGEABLE = ("count", "total", "min", "max", "spread", "cospread", "min_by", "max_by")
 
 
 def is_splittable(term: Term) -> bool:
-    return term.op in _MERGEABLE
+    return term.op in MERGEABLE
 
 
 def aggregate(rows: pl.LazyFrame, keys: Mapping[str, Term], aggregates: Mapping[str, Term]) -> pl.LazyFrame:
@@ -27,8 +27,9 @@ def aggregate(rows: pl.LazyFrame, keys: Mapping[str, Term], aggregates: Mapping[
             continue
         args = [pl.col(names[arg]) for arg in term.args]
         results.append(over_values(term, *args).alias(column))
-        if term.op == "spread":
-            results += [args[0].count().cast(pl.Int64).alias(f"{column} n"), args[0].mean().alias(f"{column} mean")]
+        if term.op in ("spread", "cospread"):
+            results.append(args[0].count().cast(pl.Int64).alias(f"{column} n"))
+            results += [arg.mean().alias(f"{column} mean {number}") for number, arg in enumerate(args)]
         elif term.op in ("min_by", "max_by"):
             results.append((args[1].min() if term.op == "min_by" else args[1].max()).alias(f"{column} by"))
     return _grouped(rows, list(keys), results, aggregates)
@@ -45,16 +46,23 @@ def merge(partials: pl.LazyFrame, keys: list[str], aggregates: Mapping[str, Term
             results.append(part.sum())
         elif term.op in ("min", "max"):
             results.append(getattr(part, term.op)())
-        elif term.op == "spread":
-            count, mean = pl.col(f"{column} n"), pl.col(f"{column} mean")
-            shifted = mean - mean.min()  # Equal means then give exactly zero.
-            centre = (count * shifted).sum() / count.sum()
-            spread = (part + count * (shifted - centre) ** 2).sum()
-            results += [spread, count.sum(), (mean.min() + centre).alias(f"{column} mean")]
+        elif term.op in ("spread", "cospread"):
+            results += _merged_spread(column, len(term.args))
         else:
             by = pl.col(f"{column} by")
             results += [over_values(term, part, by), by.min() if term.op == "min_by" else by.max()]
     return _grouped(partials, keys, results, aggregates)
+
+
+def _merged_spread(column: str, values: int) -> list[pl.Expr]:
+    count, distances, means = pl.col(f"{column} n"), [], []
+    for name in (f"{column} mean {number}" for number in range(values)):
+        mean = pl.col(name)
+        shifted = mean - mean.min()  # Equal means then give exactly zero.
+        centre = (count * shifted).sum() / count.sum()
+        distances.append(shifted - centre)
+        means.append((mean.min() + centre).alias(name))
+    return [(pl.col(column) + count * (distances[0] * distances[-1])).sum(), count.sum(), *means]
 
 
 def _counts_rows(term: Term) -> bool:
@@ -77,6 +85,8 @@ def over_values(term: Term, value: pl.Expr, *others: pl.Expr) -> pl.Expr:
         case "spread":
             value = value.unique() if term.value else value
             return value.var(ddof=0) * value.count()
+        case "cospread":
+            return ((value - value.mean()) * (others[0] - others[0].mean())).sum()
         case "min":
             return value.min()
         case "max":

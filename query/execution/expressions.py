@@ -7,7 +7,7 @@ import polars as pl
 from query.errors import SqlError
 from query.functions.catalog import BY_SIGNATURE
 from query.functions.function import Fault, Function
-from query.terms import DTYPES, TIMES, SortKey, Term, Type
+from query.terms import DTYPES, SPANS, TIMES, SortKey, Term, Type
 
 # The conditions under which PostgreSQL would evaluate a term at all: `case when n <> 0 then 1 / n end` must not fail.
 # None means that the term is itself part of such a condition, and is checked where it first appears.
@@ -21,6 +21,8 @@ def expression(term: Term, guard: Guard = ()) -> pl.Expr:
             return pl.col(term.value)
         case "literal":
             return _literal(term)
+        case "series":
+            return pl.int_range(*term.value, dtype=pl.Int64).cast(DTYPES[term.type])
         case "and":
             return pl.all_horizontal(_in_turn(args, guard, "is not false"))
         case "or":
@@ -68,13 +70,13 @@ def sort(rows: pl.LazyFrame, keys: Sequence[SortKey]) -> pl.LazyFrame:
 
 
 def series(values: Sequence[object], kind: Type) -> pl.Series:
-    return pl.Series(values, dtype=pl.Int64 if kind in (*TIMES, Type.INTERVAL) else DTYPES[kind]).cast(DTYPES[kind])
+    return pl.Series(values, dtype=pl.Int64 if kind in (*TIMES, *SPANS) else DTYPES[kind]).cast(DTYPES[kind])
 
 
 def _literal(term: Term) -> pl.Expr:
     if term.type == Type.CALENDAR:
         raise SqlError("an interval in months or years can only be added to or taken from a time")
-    if term.type in (*TIMES, Type.INTERVAL):
+    if term.type in (*TIMES, *SPANS):
         return pl.lit(term.value, pl.Int64).cast(DTYPES[term.type])
     return pl.lit(term.value, DTYPES[term.type])
 
@@ -115,7 +117,8 @@ def _call(term: Term, guard: Guard) -> pl.Expr:
 
 
 def _checked(function: Function, fault: Fault, args: list[pl.Expr], guard: tuple[Term, ...]) -> pl.Expr:
-    columns = [pl.col(str(number)) for number in range(len(args))]
+    columns = [arg if number in function.constants else pl.col(str(number)) for number, arg in enumerate(args)]
+    varying = [arg.alias(str(number)) for number, arg in enumerate(args) if number not in function.constants]
     result = function.build(*columns).alias("result")
     failed = fault.found(pl.col("result"), *columns) & pl.col("reached")
 
@@ -126,5 +129,5 @@ def _checked(function: Function, fault: Fault, args: list[pl.Expr], guard: tuple
         return rows["result"]
 
     reached = pl.all_horizontal(True, *(expression(condition, None) for condition in guard))
-    packed = pl.struct(*(arg.alias(str(number)) for number, arg in enumerate(args)), reached=reached)
+    packed = pl.struct(*varying, reached=reached)
     return packed.map_batches(evaluate, return_dtype=DTYPES[function.result], is_elementwise=True)

@@ -9,9 +9,9 @@ import polars as pl
 
 from query.errors import SqlError
 from query.functions.function import Function, gives_null, in_python
-from query.functions.times import bucket
-from query.terms import DTYPES, NUMBERS, TIMES, Type
-from query.times import MICROS, parse_time
+from query.functions.times import bucket, time_of_day
+from query.terms import DTYPES, NUMBERS, SPANS, TIMES, Type
+from query.times import MICROS, parse_interval, parse_time
 from storage.clock import DAY, SECOND
 
 TEXT, INT, FLOAT, BOOL = Type.TEXT, Type.INT, Type.FLOAT, Type.BOOL
@@ -36,17 +36,21 @@ def interval_text(span: pl.Expr) -> pl.Expr:
     return pl.when(days == 0).then(clock).when(rest == 0).then(in_days).otherwise(in_days + " " + clock)
 
 
-def _time_or_null(text: str) -> int | None:
+def _micros_or_null(text: str, kind: Type) -> int | None:
     try:
-        return parse_time(text)
+        if kind in TIMES:
+            return parse_time(text)
+        months, micros = parse_interval(text)
     except SqlError:
         return None
+    is_misfit = kind == Type.CLOCK and not (":" in text and 0 <= micros < DAY)
+    return None if months or is_misfit else micros
 
 
 def _text_to(value: pl.Expr, kind: Type) -> pl.Expr:
     value = value.str.strip_chars()
-    if kind in TIMES:
-        time = in_python(value, _time_or_null, INT).cast(DTYPES[kind])
+    if kind in (*TIMES, *SPANS):
+        time = in_python(value, partial(_micros_or_null, kind=kind), INT).cast(DTYPES[kind])
         return bucket(time, DAY) if kind == Type.DATE else time
     if kind == BOOL:
         return value.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
@@ -83,7 +87,7 @@ def _clock_difference(time: pl.Expr, other: pl.Expr) -> pl.Expr:
 
 
 def _functions() -> Iterator[Function]:
-    for kind in (BOOL, *NUMBERS, *TIMES):
+    for kind in (BOOL, *NUMBERS, *TIMES, *SPANS):
         fault = gives_null(f"{{!r}} is not a valid {kind}")
         yield Function(f"::{kind}", (TEXT,), kind, lambda value, kind=kind: _text_to(value, kind), fault)
     for source in (INT, Type.HUGE):
@@ -99,13 +103,15 @@ def _functions() -> Iterator[Function]:
         yield Function(f"::{Type.DATE}", (source,), Type.DATE, lambda time: bucket(time, DAY))
         yield from (Function(f"::{kind}", (source,), kind, lambda time: time) for kind in (Type.TIME, Type.INSTANT))
 
+    yield from (Function(f"::{Type.CLOCK}", (source,), Type.CLOCK, time_of_day) for source in (*TIMES, Type.INTERVAL))
+
     to_text = f"::{TEXT}"
     yield from (Function(to_text, (source,), TEXT, lambda x: x.cast(pl.String)) for source in (BOOL, INT, Type.HUGE))
     yield Function(to_text, (FLOAT,), TEXT, lambda value: (value + 0.0).cast(pl.String).str.strip_suffix(".0"))
     yield Function(to_text, (Type.DATE,), TEXT, lambda date: date.dt.to_string("%Y-%m-%d"))
     yield Function(to_text, (Type.TIME,), TEXT, lambda time: _without_zeros(time.dt.to_string(ANYLOG_TIME)))
     yield Function(to_text, (Type.INSTANT,), TEXT, lambda time: _without_zeros(time.dt.to_string(ANYLOG_TIME)) + "+00")
-    yield Function(to_text, (Type.INTERVAL,), TEXT, interval_text)
+    yield from (Function(to_text, (source,), TEXT, interval_text) for source in SPANS)
 
     yield Function("::str", (Type.TIME,), TEXT, lambda time: time.dt.to_string(ANYLOG_TIME))
     yield Function("::float", (FLOAT, INT), FLOAT, lambda value, places: value.round(min(places, 15)), constants=(1,))

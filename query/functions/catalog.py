@@ -1,12 +1,12 @@
 """Every scalar function, by name and by signature."""
 
-from query.functions import casts, numbers, text, times
+from query.functions import casts, numbers, templates, text, times
 from query.functions.function import Function
 from query.terms import Type
 
 BY_SIGNATURE: dict[tuple[str, tuple[Type, ...]], Function] = {
     (function.name, function.params): function
-    for module in (numbers, text, times, casts)
+    for module in (numbers, text, times, templates, casts)
     for function in module.FUNCTIONS
 }
 OVERLOADS: dict[str, list[Function]] = {}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
+from query.errors import SqlError
 from query.functions.function import Fault, Function, gives_null, not_finite
 from query.terms import DTYPES, Type
 
@@ -86,7 +87,38 @@ def _truncate(value: pl.Expr) -> pl.Expr:
     return value.abs().floor() * value.sign()
 
 
+def _shift_left(value: pl.Expr, places: pl.Expr) -> pl.Expr:
+    return value.cast(pl.Int128) * _bit(places)
+
+
+def _bit(place: pl.Expr) -> pl.Expr:
+    return pl.lit(2.0).pow(pl.when(place.is_between(0, 63)).then(place)).cast(pl.Int128)
+
+
+def _bitwise(name: str, operation: Operation) -> Iterator[Function]:
+    """Status words are stored as doubles, like any number, so a whole double will do."""
+
+    def exact(value: pl.Expr) -> pl.Expr:
+        return pl.when(value == value.floor()).then(value.cast(pl.Int64, strict=False))
+
+    def apply(left: pl.Expr, right: pl.Expr) -> pl.Expr:
+        return operation(exact(left), exact(right)).cast(pl.Int64, strict=False)
+
+    fault = gives_null(f"the operator {name} needs whole numbers, and a result that fits a bigint")
+    yield from (Function(name, (left, right), INT, apply, fault) for left in (INT, FLOAT) for right in (INT, FLOAT))
+
+
+def _width_bucket(value: pl.Expr, low: float, high: float, count: int) -> pl.Expr:
+    if low == high or not 0 < count < 2**31:
+        raise SqlError("width_bucket needs two different bounds, and a count above zero")
+    return (divide((value - low) * count, high - low).floor().clip(-1, count) + 1).cast(pl.Int64, strict=False)
+
+
 def _functions() -> Iterator[Function]:
+    for name, bitwise in (("&", operator.and_), ("|", operator.or_), ("#", operator.xor), ("<<", _shift_left)):
+        yield from _bitwise(name, bitwise)
+    yield from _bitwise(">>", lambda value, places: value.cast(pl.Int128) // _bit(places))
+    yield Function("width_bucket", (FLOAT, FLOAT, FLOAT, INT), INT, _width_bucket, constants=(1, 2, 3))
     for name, operation in (("+", operator.add), ("-", operator.sub), ("*", operator.mul)):
         yield from _exact(name, operation, 2)
     yield from _exact("-", lambda value: 0 - value, 1)

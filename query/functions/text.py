@@ -47,6 +47,16 @@ def _regexp_replace(value: pl.Expr, pattern: str, replacement: str, flags: str =
     return replace(_regex(pattern, "i" * ("i" in flags)), replacement)
 
 
+def _matched(value: pl.Expr, pattern: str) -> pl.Expr:
+    """The first group's match, or the whole pattern's if it has no group."""
+    groups = pl.Series([""]).str.extract_groups(regex := _regex(pattern)).struct.fields
+    return value.str.extract(regex, min(len(groups), 1))
+
+
+def _capitalised(text: str) -> str:
+    return re.sub(r"[^\W_]+", lambda word: word[0].capitalize(), text)
+
+
 def _position(value: pl.Expr, part: pl.Expr) -> pl.Expr:
     """In characters, where Polars counts bytes."""
     before = value.str.split(part).list.first().str.len_chars().cast(pl.Int64)
@@ -92,6 +102,7 @@ def _functions() -> Iterator[Function]:
     yield Function("||", (TEXT, TEXT), TEXT, operator.add)
     yield Function("lower", (TEXT,), TEXT, lambda value: value.str.to_lowercase())
     yield Function("upper", (TEXT,), TEXT, lambda value: value.str.to_uppercase())
+    yield Function("initcap", (TEXT,), TEXT, lambda value: in_python(value, _capitalised, TEXT))
     yield Function("reverse", (TEXT,), TEXT, lambda value: value.str.reverse())
     for name in ("length", "char_length", "character_length"):
         yield Function(name, (TEXT,), INT, lambda value: value.str.len_chars().cast(pl.Int64))
@@ -107,6 +118,7 @@ def _functions() -> Iterator[Function]:
     for name in ("substring", "substr"):
         yield Function(name, (TEXT, INT), TEXT, _substring)
         yield Function(name, (TEXT, INT, INT), TEXT, _substring, negative)
+    yield Function("substring", (TEXT, TEXT), TEXT, _matched, constants=(1,))
     yield Function("left", (TEXT, INT), TEXT, lambda value, count: value.str.head(count))
     yield Function("right", (TEXT, INT), TEXT, lambda value, count: value.str.tail(count))
     yield Function("strpos", (TEXT, TEXT), INT, _position)

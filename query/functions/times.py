@@ -1,7 +1,6 @@
 """Time arithmetic, buckets, parts and zones."""
 
 import operator
-import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
@@ -16,28 +15,10 @@ from query.times import LONGEST, MICROS, MONTHS, UNITS, unit_named, zone_named
 from storage.clock import DAY, SECOND
 
 TIME, INSTANT, DATE, INTERVAL, CALENDAR = Type.TIME, Type.INSTANT, Type.DATE, Type.INTERVAL, Type.CALENDAR
-TEXT, INT, FLOAT = Type.TEXT, Type.INT, Type.FLOAT
+TEXT, INT, FLOAT, CLOCK = Type.TEXT, Type.INT, Type.FLOAT, Type.CLOCK
 MONDAY = -3 * DAY  # The Monday of the epoch's week.
 
 _OUT_OF_RANGE = gives_null("the time or interval is out of range")
-_TO_CHAR = {
-    "YYYY": "%Y",
-    "YY": "%y",
-    "MM": "%m",
-    "DDD": "%j",
-    "DD": "%d",
-    "HH24": "%H",
-    "HH12": "%I",
-    "HH": "%I",
-    "MI": "%M",
-    "SS": "%S",
-    "MS": "%3f",
-    "US": "%6f",
-    "IW": "%V",
-    "AM": "%p",
-    "PM": "%p",
-}
-_TO_CHAR_NAMES = {"Mon": "%b", "Dy": "%a", "FMMonth": "%B", "FMDay": "%A"}
 
 
 def _micros(value: pl.Expr) -> pl.Expr:
@@ -138,18 +119,27 @@ def _instant(wall: pl.Expr, zone: str) -> pl.Expr:
     return pl.coalesce(in_utc(wall), in_utc(wall - timedelta(days=1)) + timedelta(days=1))
 
 
-def _to_char(time: pl.Expr, template: str) -> pl.Expr:
-    def convert(found: re.Match[str]) -> str:
-        text = found[0]
-        if pattern := _TO_CHAR_NAMES.get(text) or _TO_CHAR.get(text.upper()):
-            return pattern
-        if text.isalpha() and text not in "TZ":
-            known = ", ".join([*_TO_CHAR, *_TO_CHAR_NAMES])
-            raise SqlError(f"to_char knows {known}; put other letters in double quotes")
-        return text.strip('"').replace("%", "%%")
+def time_of_day(time: pl.Expr) -> pl.Expr:
+    return (_micros(time) % DAY).cast(DTYPES[CLOCK])
 
-    patterns = f'"[^"]*"|{"|".join(_TO_CHAR_NAMES)}|(?i:{"|".join(_TO_CHAR)})|.'
-    return time.dt.to_string(re.sub(patterns, convert, template)) if template else time.cast(pl.String).str.head(0)
+
+def _local_start(unit: str, instant: pl.Expr, zone: str) -> pl.Expr:
+    """Below a day the offset is kept, so that the two runs of a repeated hour stay apart."""
+    wall = wall_time(instant, zone)
+    start = _increments(unit, 1, wall)
+    return instant - (wall - start) if MICROS.get(unit_named(unit), DAY) < DAY else _instant(start, zone)
+
+
+def _make_date(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    text = pl.concat_str(year.cast(pl.String).str.zfill(4), month, day, separator="-")
+    return text.str.to_date("%Y-%m-%d", strict=False).cast(DTYPES[DATE])
+
+
+def _make_timestamp(*parts: pl.Expr) -> pl.Expr:
+    hour, minute, second = parts[3:]
+    is_valid = hour.is_between(0, 23) & minute.is_between(0, 59) & second.is_between(0, 60)
+    seconds = pl.when(is_valid).then((hour * 60 + minute) * 60 + second)
+    return _make_date(*parts[:3]) + _from_micros(seconds * SECOND, INTERVAL)
 
 
 def _functions() -> Iterator[Function]:
@@ -161,7 +151,7 @@ def _functions() -> Iterator[Function]:
         yield Function("+", (CALENDAR, kind), kind, lambda span, time: _shift(time, span), constants=(0,))
         yield Function("-", (kind, CALENDAR), kind, lambda time, span: _shift(time, span, -1), constants=(1,))
         yield Function("date_trunc", (TEXT, kind), kind, lambda unit, x: _increments(unit, 1, x), constants=(0,))
-    yield Function("-", (TIME, TIME), INTERVAL, operator.sub)
+    yield from (Function("-", (kind, kind), INTERVAL, operator.sub) for kind in (TIME, CLOCK))
     yield Function("-", (DATE, DATE), INT, lambda later, earlier: _micros(later - earlier) // DAY)
     for name, operation in (("+", operator.add), ("-", operator.sub)):
 
@@ -170,6 +160,8 @@ def _functions() -> Iterator[Function]:
 
         yield Function(name, (DATE, INT), DATE, days, _OUT_OF_RANGE)
         yield Function(name, (INTERVAL, INTERVAL), INTERVAL, operation)
+        yield Function(name, (CLOCK, INTERVAL), CLOCK, lambda time, span, move=operation: time_of_day(move(time, span)))
+    yield Function("+", (DATE, CLOCK), TIME, operator.add)
     yield Function("-", (INTERVAL,), INTERVAL, operator.neg)
     for params in ((INTERVAL, FLOAT), (FLOAT, INTERVAL)):
         yield Function(
@@ -180,12 +172,14 @@ def _functions() -> Iterator[Function]:
     yield Function("increments", (TEXT, INT, TIME), TIME, _increments, constants=(0, 1))
     yield from (Function("time_bucket", (w, TIME), TIME, _time_bucket, constants=(0,)) for w in (INTERVAL, CALENDAR))
     yield Function("date_bin", (INTERVAL, TIME, TIME), TIME, lambda w, x, at: bucket(x, w, at), constants=(0, 2))
-    for kind, parts in ((TIME, _TIME_PARTS), (INTERVAL, _INTERVAL_PARTS)):
+    for kind, parts in ((TIME, _TIME_PARTS), (INTERVAL, _INTERVAL_PARTS), (CLOCK, _INTERVAL_PARTS)):
         yield Function("date_part", (TEXT, kind), FLOAT, partial(_part, parts), constants=(0,), whole="always")
     yield Function("timezone", (TEXT, INSTANT), TIME, lambda zone, time: wall_time(time, zone), constants=(0,))
     yield Function("timezone", (TEXT, TIME), INSTANT, lambda zone, time: _instant(time, zone), constants=(0,))
     yield Function("to_timestamp", (FLOAT,), INSTANT, lambda x: _from_micros(x * SECOND, INSTANT), _OUT_OF_RANGE)
-    yield Function("to_char", (TIME, TEXT), TEXT, _to_char, constants=(1,))
+    yield Function("date_trunc", (TEXT, INSTANT, TEXT), INSTANT, _local_start, constants=(0, 2))
+    yield Function("make_date", (INT,) * 3, DATE, _make_date, _OUT_OF_RANGE)
+    yield Function("make_timestamp", (*(INT,) * 5, FLOAT), TIME, _make_timestamp, _OUT_OF_RANGE)
     # Orders rows by time, and by arrival where times are equal.
     yield Function(
         "time, row_id",

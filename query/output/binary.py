@@ -31,6 +31,8 @@ def _typed(result: Result, folder: Path) -> Iterator[pl.DataFrame]:
                 changes.append(column.cast(pl.Decimal(38, 0)))
             elif term.type == Type.DATE:
                 changes.append(column.cast(pl.Date))
+            elif term.type == Type.CLOCK:
+                changes.append((column.cast(pl.Int64) * 1000).cast(pl.Time))
             elif term.type in (Type.TIME, Type.INSTANT):
                 changes.append(column.dt.convert_time_zone(result.zone))
         for rows in spool.read():

@@ -7,7 +7,7 @@ import polars as pl
 
 from query.errors import SqlError
 from query.functions.casts import interval_text
-from query.terms import Term, Type
+from query.terms import SPANS, Term, Type
 from storage.types import LARGEST_EXACT
 
 CHUNK_ROWS = 25_000
@@ -79,6 +79,6 @@ def for_text(rows: pl.DataFrame, result: Result, time_layout: str) -> pl.DataFra
         elif term.type in (Type.TIME, Type.INSTANT):
             zoned = column if result.zone == "UTC" else column.dt.convert_time_zone(result.zone)
             changes.append(zoned.dt.to_string(time_layout))
-        elif term.type == Type.INTERVAL:
+        elif term.type in SPANS:
             changes.append(interval_text(column).alias(term.value))
     return rows.with_columns(changes) if changes else rows

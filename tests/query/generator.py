@@ -231,12 +231,18 @@ class Queries:
         group = self.pick("«¦ group by 1»", " group by «¦1, »tag")
         return f"select {bucket} as t, count(*) as c, {self.aggregate()} as a from readings{self.where()}{group}"
 
+    def regression(self):
+        call = self.pick("corr", "covar_pop", "covar_samp", "regr_slope", "regr_intercept", "regr_count")
+        # Few or equal values leave these undefined, and DuckDB and PostgreSQL differ there.
+        enough = "count(distinct value) > 2"
+        return f"select tag, {call}(value, id) as a from readings{self.where()} group by tag having {enough}"
+
     def period(self):
         (unit, count), end = self.pick(("minute", 1), ("hour", 3), ("day", 1), ("week", 1)), self.time()
         only = self.pick("", " and tag = 'a'", " and value > 1000")
         last = f"(select max(timestamp) from readings where timestamp <= {end}{only})"
         period = f"period({unit}, {count}, {end}, timestamp{only and ','}{only})"
-        window = f"timestamp > {last} - interval {count} {unit} and timestamp <= {last}"
+        window = f"timestamp > {last} - interval {count} {unit} and timestamp <= {last}{only}"
         return f"select id, timestamp from readings where «{period}¦{window}»"
 
     def zoned(self):
@@ -314,5 +320,13 @@ class Queries:
     def query(self):
         kinds = [self.rows, self.totals, self.groups] * 2 + [self.newest, self.distinct, self.buckets, self.buckets]
         return self.pick(
-            *kinds, self.period, self.zoned, self.windows, self.windows, self.joins, self.subqueries, self.subqueries
+            *kinds,
+            self.regression,
+            self.period,
+            self.zoned,
+            self.windows,
+            self.windows,
+            self.joins,
+            self.subqueries,
+            self.subqueries,
         )

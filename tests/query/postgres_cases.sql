@@ -107,3 +107,31 @@ select I, T.X, "i" + 1 from T order by I
 select 1,
 select from where
 select (x * 3)::bigint % 49, trunc(x / 0.7), floor(x / 7), i * 49 % 49, i * 49 % i from t order by i
+select ts::time, ts::time between '02:00' and '10:20', cast(ts as time) >= time '2:30', ts::time + interval '23 hours' from t order by i
+select ts::time - '03:00', ts::time - time '03:00', extract(hour from ts::time), ts::date + time '06:00', ts::time::text from t order by i
+select min(ts::time), count(*) filter (where ts::time in ('02:30', '04:00')) from t
+select '25:00'::time
+select ts + (i || ' hours')::interval, ts::timestamp(0), ts::timestamp(1) from t order by i
+select round(corr(x, i)::numeric, 9), covar_samp(x, i), covar_pop(x, i), regr_slope(x, i), regr_intercept(x, i), regr_count(x, i) from t
+select corr(x, 0 * i + 1), regr_slope(x, 0 * i + 1), regr_slope(1, i), regr_r2(1, i), corr(1, i), regr_r2(x, i), covar_pop(x, i) filter (where false) from t
+select b, regr_slope(x, i) over (), covar_pop(x, i) over (partition by b) from t order by i
+select (i, s) in ((1, 'a%'), (2, 'x')), (i, x) not in ((3, 1), (2, null)), (i, x) > (2, -4), (i, x) <= (3, 0), (i, x) <> (3, 1), (i, b) is distinct from (null::int, null::bool) from t order by i
+select (b, i) in (select b, max(i) from t group by b), (b, i) not in (select b, i from t where i < 3), (b, i) in (select b, i from t where false) from t order by i
+select (i, x) in (select g, g + 1.5 from generate_series(1, 300) g), (i, b) in (select i, b from t u where u.s = t.s) from t order by i
+select (i, x) = (1, 2, 3) from t
+select count(distinct (b, s)), count(distinct (b, null::int)) from t
+select b, s, count(*) from t group by (b, s) order by 1, 2
+select i = any(array[1, 2]), i <> all(array[1, null]), s like any (array['a%', 'b']), s not like all (array['a%', 'b']), s not like any (array['a%', '%']) from t order by i
+select i & 2, i | 4, i # 1, i << 4, -9 * i >> 1, (i & 1) = 1, i & 1 = 1, 1 + i << 2 from t order by i
+select width_bucket(x, 0, 49, 7), width_bucket(x, 10, -10, 4) from t order by i
+select g, count(i) from generate_series(0, 5, 2) g left join t on i = g group by g order by g
+select * from generate_series(timestamp '2026-01-01', '2026-01-01 01:00', '25 min') as g (at) where at > '2026-01-01' order by at
+select count(*), min(g), (select count(*) from generate_series(2, 1)), (select sum(generate_series) from generate_series(3, 1, -1)) from generate_series(1, 1000) g
+select * from generate_series(1, 2, 0)
+select to_char(ts, 'Day|FMDay|DY|month|MON|Q|IYYY-IW-ID|FMDD.FMMM|HH12 am'), to_char(ts, '""') from t order by i
+select to_date('25.10.2026', 'DD.MM.YYYY'), to_timestamp('2026-10-25 10:00:01.5', 'YYYY-MM-DD HH24:MI:SS.MS') at time zone 'UTC', make_date(2026, 2, 3), make_timestamp(2026, 1, 2, 3, 4, 5.5)
+select make_date(2026, 2, 30)
+select to_date(s, 'YYYY') from t
+select date_trunc('day', ts at time zone 'UTC', 'America/New_York') at time zone 'UTC', date_trunc('hour', (ts + interval '4 hours') at time zone 'UTC', 'America/New_York') at time zone 'UTC' from t order by i
+select timestamp '2026/1/2 3:04', timestamp without time zone '2026-1-2', timestamp with time zone '2026-10-25 02:30 Europe/Berlin' at time zone 'UTC'
+select concat_ws('-', s, i, null, b), initcap('pump_ONE 2nd ' || s), substring('ab12' || s from '[0-9]+'), substring(s from '(a)%'), regexp_like(s, '^a'), E'a\tb' from t order by i

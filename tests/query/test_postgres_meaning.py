@@ -1,7 +1,9 @@
 """The corners of SQL where engines differ, each checked against PostgreSQL itself."""
 
 import json
+import re
 import subprocess
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -39,10 +41,10 @@ def named(case, rows):
     return f"{TABLE} select * from ({case}) q ({names})"
 
 
-def approximately(rows):
-    return rows and [
-        [pytest.approx(each, rel=1e-14) if isinstance(each, float) else each for each in row] for row in rows
-    ]
+def as_we_give(value):
+    if isinstance(value, str) and re.fullmatch(r"[\d-]{10}T[\d:.]+", value):
+        return datetime.fromisoformat(value).isoformat(timespec="microseconds") + "Z"
+    return pytest.approx(value, rel=1e-14) if isinstance(value, float) else value
 
 
 @pytest.fixture(scope="module")
@@ -56,4 +58,4 @@ def test_same_as_postgres(case, answers, empty):
         with pytest.raises(SqlError):
             empty.rows(named(case, wanted))
     else:
-        assert [list(row.values()) for row in empty.rows(named(case, wanted))] == approximately(wanted)
+        assert empty.tuples(named(case, wanted)) == [tuple(map(as_we_give, row)) for row in wanted]
