@@ -3,13 +3,14 @@
 import math
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from storage.errors import HeadraceError
 
+Request = TypeVar("Request")
 Count = Annotated[int, Meta(ge=1)]
 
 _INTERVAL = re.compile(r"(\d{1,9}(?:\.\d+)?)(ms|[smhdwMy])")
@@ -71,12 +72,22 @@ class Range(Struct):
             raise ValueError("the range ends before it starts")
 
 
+class Filter(Struct):
+    """One of a dashboard's ad hoc filters."""
+
+    key: str
+    operator: Literal["=", "!=", "<", "<=", ">", ">=", "=~", "!~"]
+    value: str
+
+
 class Panel(Struct, rename="camel"):
     range: Range
     targets: list[Target]
     interval: str = ""
     interval_ms: Annotated[float, Meta(ge=0, le=1e15)] = 0
     max_data_points: Count = 1000
+    filters: list[Filter] | None = None
+    adhoc_filters: list[Filter] | None = None  # Their name in older plug-ins.
 
     def interval_seconds(self) -> int:
         """Whole seconds, since that is the finest that `increments` goes."""
@@ -96,9 +107,9 @@ class Panel(Struct, rename="camel"):
         return max(1, math.ceil(span / max(1, (points or self.max_data_points) - 1)))
 
 
-def read_panel(body: bytes) -> Panel:
+def read(body: bytes, kind: type[Request]) -> Request:
     try:
-        return msgspec.json.decode(body, type=Panel)
+        return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise HeadraceError(f"bad request: {error}") from None
 

@@ -6,7 +6,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headrace.grafana.protocol import read_panel
+from headrace.grafana import choices
+from headrace.grafana.protocol import Panel, read
 from headrace.grafana.targets import answer
 from headrace.http import threads
 from headrace.http.replies import describe, json_response, text_response
@@ -33,17 +34,18 @@ def routes(node: Node) -> list[Route]:
 
         return Route(path, endpoint, methods=["POST"])
 
-    return [Route("/", ready), posted("/search", _tables), posted("/metrics", _tables), posted("/query", _query)]
-
-
-def _tables(node: Node, body: bytes, dbms: str | None) -> list[str]:
-    node.membership.catch_up()
-    with node.ledger.view() as catalog:
-        if dbms:
-            return sorted(catalog.tables.get(dbms, {}))
-        return sorted(f"{table.dbms}.{table.name}" for table in catalog.numbered_tables)
+    answers = {
+        "/search": choices.metrics,
+        "/metrics": choices.metrics,
+        "/metric-payload-options": choices.payload_options,
+        "/variable": choices.variable,
+        "/tag-keys": choices.tag_keys,
+        "/tag-values": choices.tag_values,
+        "/query": _query,
+    }
+    return [Route("/", ready), *(posted(path, respond) for path, respond in answers.items())]
 
 
 def _query(node: Node, body: bytes, dbms: str | None) -> list[object]:
-    panel = read_panel(body)
+    panel = read(body, Panel)
     return [shape for target in panel.targets if not target.hide for shape in answer(node, panel, target, dbms)]

@@ -1,7 +1,10 @@
 """The SQL behind a panel."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
+
+from msgspec import structs
 
 from headrace.grafana.protocol import Panel, Payload, listed
 from storage.errors import HeadraceError
@@ -11,7 +14,7 @@ from storage.types import ROW_TIME, ColumnType
 
 TIME = "_time"  # No stored column starts with `_` and a letter.
 _DEFAULT_FUNCTIONS = ("avg", "min", "max")
-_FUNCTIONS = (*_DEFAULT_FUNCTIONS, "count", "sum", "range", "stddev", "median")
+FUNCTIONS = (*_DEFAULT_FUNCTIONS, "count", "sum", "range", "stddev", "median")
 _OPAQUE = re.compile(r"""'[^']*'|"[^"]*"|--.*|/\*[\s\S]*?(?:\*/|\Z)""")
 _CLAUSE = re.compile(
     r"[();]|\b(?:from|where|group\s+by|order\s+by|having|limit|offset|union|intersect|except)\b", re.IGNORECASE
@@ -28,8 +31,8 @@ class Measure:
 
 def measures(payload: Payload, table: Table) -> list[Measure]:
     functions = [name.lower() for name in listed(payload.functions)] or _DEFAULT_FUNCTIONS
-    if unknown := [name for name in functions if name not in _FUNCTIONS]:
-        raise HeadraceError(f"{unknown[0]!r} is not one of the functions: {', '.join(_FUNCTIONS)}")
+    if unknown := [name for name in functions if name not in FUNCTIONS]:
+        raise HeadraceError(f"{unknown[0]!r} is not one of the functions: {', '.join(FUNCTIONS)}")
     columns = [name.lower() for name in listed(payload.value_column)] or [_guess_value_column(table)]
     pairs = dict.fromkeys((function, column) for column in columns for function in functions)
     return [Measure(function, column, f"_m{index}") for index, (function, column) in enumerate(pairs)]
@@ -42,14 +45,23 @@ def _guess_value_column(table: Table) -> str:
     return min(numbers, key=lambda name: (name != "value", "value" not in name))
 
 
+def filtered(panel: Panel, payload: Payload, columns: Container[str] | None = None) -> Payload:
+    """With the dashboard's ad hoc filters in its `where`: all, or those on these columns."""
+    conditions = _own_condition(payload)
+    for each in panel.filters or panel.adhoc_filters or []:
+        if columns is None or each.key in columns:
+            text = each.value.replace("'", "''")
+            conditions.append(f"{quote(each.key)} {each.operator.replace('=~', '~')} '{text}'")
+    return structs.replace(payload, where=" and ".join(conditions))
+
+
 def summary(panel: Panel, payload: Payload, source: str, wanted: list[Measure], by_namespace: bool) -> str:
     """Each bucket's measures and newest time. For `period`, the one bucket that ends at the last data."""
     time = _time_column(payload)
     outputs = [f"max({time}) as {TIME}", *(f"{one.function}({quote(one.column)}) as {one.alias}" for one in wanted)]
     if payload.type == "period":
-        # Inside `period`, the dashboard's condition chooses the last row. Outside, it filters the rest.
         arguments = ["second", str(panel.interval_seconds()), f"'{panel.range.end.isoformat()}'", time]
-        conditions = [f"period({', '.join(arguments + _own_condition(payload))})", *_own_condition(payload)]
+        conditions = [f"period({', '.join(arguments + _own_condition(payload))})"]
     else:
         outputs.insert(0, _increments(panel, payload))
         conditions = _conditions(panel, payload)

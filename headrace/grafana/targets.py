@@ -29,25 +29,31 @@ def answer(node: Node, panel: Panel, target: Target, header_dbms: str | None) ->
         return shapes.table(_command_rows(node, payload))
     if payload.type == "map":
         return shapes.table(_located_members(node, payload))
-    dbms, dot, source = (target.target or "").strip().partition(".")
-    if not dot or "/" in dbms:
-        dbms, source = header_dbms or DEFAULT_DBMS, dbms + dot + source
-    dbms = database_name(dbms)
+    dbms, source = split_metric(target.target or "", header_dbms)
     as_table = (payload.grafana.format_as or target.type) == "table"
     if payload.sql:
-        rows = _query(node, dbms, statements.own_statement(panel, payload), payload)
+        rows = query(node, dbms, statements.own_statement(panel, statements.filtered(panel, payload)), payload)
         return shapes.table(rows) if as_table else shapes.guessed_series(rows, payload.time_column)
     # A panel that is being made has a target with no table yet.
     return _summary(node, panel, payload, dbms, source, as_table) if source else []
 
 
+def split_metric(metric: str, header_dbms: str | None) -> tuple[str, str]:
+    """The database, and the table or path."""
+    dbms, dot, source = metric.strip().partition(".")
+    if not dot or "/" in dbms:
+        dbms, source = header_dbms or DEFAULT_DBMS, dbms + dot + source
+    return database_name(dbms), source
+
+
 def _summary(node: Node, panel: Panel, payload: Payload, dbms: str, source: str, as_table: bool) -> list[Shape]:
     node.membership.catch_up()
     with node.ledger.view() as catalog:
-        table, is_path = _find(catalog, dbms, source)
+        table, is_path = find(catalog, dbms, source)
         wanted = statements.measures(payload, table)
+        payload = statements.filtered(panel, payload, {*table.columns, *["namespace"] * is_path})
     sql = statements.summary(panel, payload, source if is_path else table.name, wanted, is_path)
-    rows = [row for row in _query(node, table.dbms, sql, payload) if row[statements.TIME]]
+    rows = [row for row in query(node, table.dbms, sql, payload) if row[statements.TIME]]
     several = len({measure.column for measure in wanted}) > 1
     if as_table:
         titles = {one.alias: one.function.capitalize() + f" {one.column}" * several for one in wanted}
@@ -61,7 +67,7 @@ def _summary(node: Node, panel: Panel, payload: Payload, dbms: str, source: str,
     return shapes.series(rows, statements.TIME, labels, name)
 
 
-def _find(catalog: Catalog, dbms: str, source: str) -> tuple[Table, bool]:
+def find(catalog: Catalog, dbms: str, source: str) -> tuple[Table, bool]:
     """The table of that name, or else the first under that path of the namespace."""
     tables = catalog.tables.get(dbms, {})
     if table := tables.get(source.lower()):
@@ -72,7 +78,7 @@ def _find(catalog: Catalog, dbms: str, source: str) -> tuple[Table, bool]:
     raise HeadraceError(f"{dbms} has no table or namespace path {source!r}{nearest(source, tables)}")
 
 
-def _query(node: Node, dbms: str, sql: str, payload: Payload) -> list[Row]:
+def query(node: Node, dbms: str, sql: str, payload: Payload) -> list[Row]:
     options = {"nodes": payload.servers, "include": payload.include, "extend": payload.extend}
     lists: dict[str, Any] = {name: listed(value) for name, value in options.items()}
     reply = node.queries.run(QueryRequest(sql, dbms, timezone=payload.timezone, **lists))

@@ -154,6 +154,31 @@ def test_own_sql_as_a_table(node):
     assert table["rows"] == [[millis(0), "a", 0]]
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "key", "expected"),
+    [
+        ("/metric-payload-options", {"metric": "mydb.flow_1", "name": "value_column"}, "value", ["order", "value"]),
+        ("/metric-payload-options", {"metric": "mydb.flow_1", "name": "where"}, "value", []),
+        ("/variable", {"payload": {"target": "select distinct side from flow_1"}}, "__value", ["a", "b"]),
+        ("/variable", {"payload": {"target": "plant/+/flow"}}, "__text", ["plant/one/flow", "plant/two/flow"]),
+        ("/variable", {}, "__text", ["lab.t", "mydb.flow_1", "mydb.flow_2", "mydb.notes_1"]),
+        ("/tag-keys", {}, "text", ["side", "text"]),
+        ("/tag-values", {"key": "side"}, "text", ["a", "b"]),
+        ("/tag-values", {"key": "none"}, "text", []),
+    ],
+)
+def test_choices(node, path, body, key, expected):
+    assert [choice[key] for choice in node.http.post(path, json=body, headers=GRAFANA).json()] == expected
+
+
+def test_ad_hoc_filters_apply_to_the_tables_that_have_their_column(node):
+    filters = [{"key": "side", "operator": "=~", "value": "a"}, {"key": "side", "operator": "!=", "value": "it's"}]
+    assert values(ask(node, {"functions": "sum", "where": "value > 40 or value = 20"}, filters=filters)) == {
+        "flow_1<sum>": [80, 120]
+    }
+    assert values(ask(node, {"functions": "sum"}, "mydb.flow_2", adhocFilters=filters)) == {"flow_2<sum>": [1000]}
+
+
 def test_info_and_map(node):
     (table,) = ask(node, {"type": "info", "details": "blockchain get operator"})
     assert dict(zip((column["text"] for column in table["columns"]), table["rows"][0], strict=True))["name"] == "edge"
