@@ -21,6 +21,7 @@ from headrace.http.app import App
 from headrace.http.connections import Connection
 from headrace.http.threads import WATCH
 from headrace.launch import server_tls
+from headrace.memory import fit_address_limit
 from headrace.node import Node
 from storage.credentials import is_loopback
 from storage.errors import UnavailableError
@@ -39,6 +40,7 @@ def serve(
     heartbeat: Callable[[], object] = lambda: None,
 ) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in hand."""
+    fit_address_limit()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

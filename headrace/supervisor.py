@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from headrace.launch import Place, Setup, announce, apply_setup, claim, ensure_admin, listen, take_place
+from headrace.memory import fit_address_limit
 from headrace.node import Node
 from storage.folder import DataFolder
 from storage.status import read_status
@@ -115,6 +116,7 @@ def start(
     on_start: Callable[[str], None] = lambda url: None,
 ) -> None:
     """Run a node until SIGTERM or SIGINT. Nothing is changed unless the folder and the port are free."""
+    fit_address_limit()
     folder.lock("node")
     halves = [claim(folder, "http"), claim(folder, "ingest")]
     listener = listen(place.host, place.port)
