@@ -1,5 +1,6 @@
 """`python -m bytewax.run "flows.ingest:flow(data='DIR')"`: ingest on a data folder's subscriptions."""
 
+import gc
 import os
 import resource
 import sys
@@ -19,9 +20,12 @@ def folder_at(data: str | None) -> DataFolder:
     return DataFolder(data or os.environ.get("HEADRACE_DATA") or DEFAULT_FOLDER)
 
 
-def _tune_process() -> None:
+def tune_process() -> None:
     # Connectors and writers give up the GIL at every system call, and wait this long behind mapping to get it back.
     sys.setswitchinterval(0.0005)
+    # Mapping makes many short-lived objects and few cycles, and a full collection walks the whole catalog.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports a limit that it then refuses.
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -29,7 +33,7 @@ def _tune_process() -> None:
 
 def flow(data: str | None = None) -> Dataflow:
     start_logging("ingest")
-    _tune_process()
+    tune_process()
     try:
         pipeline = Pipeline(folder_at(data), Intake)
     except HeadraceError as error:

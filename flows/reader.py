@@ -5,9 +5,12 @@ import time
 from connectors.journal import Journal
 from flows.mapping.work import Work
 from flows.writer import Writer
-from storage.config.settings import Buffer
+from storage.config.settings import MB, Buffer
 
-_ITEM_BYTES = 2 << 20
+# Small items are quickest, as they stay in the processor's cache. But each topic and each table has a cost of its own
+# in every item and every commit, so under load both grow with the number of tables.
+_ITEM_BYTES, _LARGEST_ITEM_BYTES, _ITEM_BYTES_A_TABLE = 2 * MB, 12 * MB, 4096
+_WAITING_ROWS_A_TABLE, _MOST_WAITING_ROWS = 200, 250_000
 _PATIENCE_SECONDS = 2.0
 
 
@@ -29,7 +32,9 @@ class Reader:
         after = sorted(ready)[self._turn % len(ready)]
         # Stop where the next group is, so that the two become one.
         upto = min(mark for mark in (*groups, self._counted, head) if mark > after)
-        batches = self._journal.read(after, upto, _ITEM_BYTES)
+        tables = sum(writers[name].tables_written for name in ready[after])
+        size = min(max(_ITEM_BYTES, tables * _ITEM_BYTES_A_TABLE), _LARGEST_ITEM_BYTES)
+        batches = self._journal.read(after, upto, size)
         work = Work(batches, ready[after], batches[-1][0] if batches else upto, after >= self._counted)
         self._counted = max(self._counted, work.upto)
         for name, connection in work.stores.items():
@@ -43,7 +48,8 @@ def _with_room(group: dict[str, int], writers: dict[str, Writer], buffer: Buffer
     for name, connection in group.items():
         writer = writers[name]
         (rows, size), busy_since = writer.waiting(), writer.busy_since
-        if not rows or (rows < max(buffer.rows, Buffer().rows) and size < max(buffer.volume, Buffer().volume)):
+        grown = min(writer.tables_written * _WAITING_ROWS_A_TABLE, _MOST_WAITING_ROWS)
+        if not rows or (rows < max(buffer.rows, Buffer().rows, grown) and size < max(buffer.volume, Buffer().volume)):
             free[name] = connection
         elif busy_since is None or time.monotonic() - busy_since < _PATIENCE_SECONDS:
             return {}

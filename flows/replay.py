@@ -19,7 +19,7 @@ from bytewax.testing import run_main
 from connectors.captures import read_capture
 from connectors.journal import Batch, Journal, JournalFullError
 from flows.dataflow import build, drain_on_signals
-from flows.ingest import folder_at
+from flows.ingest import folder_at, tune_process
 from flows.pipeline import Pipeline
 from storage.clock import SECOND
 from storage.config.databases import DEFAULT_DBMS
@@ -113,6 +113,7 @@ def _start(
             everything = TopicRule("#", DEFAULT_DBMS, dynamic=True)
             config.subscriptions.append(Subscription(1, RestSource(), [everything], from_startup=True))
             config.last_subscription_id = 1
+    tune_process()
     feeds: list[_CaptureFeed] = []
 
     def make_feed(config: ConfigStore, journal: Journal) -> _CaptureFeed:

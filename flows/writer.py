@@ -60,6 +60,7 @@ class Writer(threading.Thread):
         self.spec = spec
         self.status = StoreStatus(position=position)
         self.busy_since: float | None = None
+        self.tables_written = 0  # In its latest commit.
         self._around = around
         self._changed = threading.Condition()
         self._connection = 0  # Its number, or 0 while there is none.
@@ -175,6 +176,7 @@ class Writer(threading.Thread):
             write.rejects += share.output.rejects
             write.replayed += share.output.replayed
         if write.frames or write.rejects or write.replayed:
+            self.tables_written = len(write.tables)
             refused = database.write(write)
             parked = sum(reject.parked_under is not None for reject in write.rejects)
             status.rows += sum(frame.height for frame in write.frames) - refused

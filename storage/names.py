@@ -5,7 +5,6 @@ tables and indexes.
 """
 
 import hashlib
-import itertools
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
@@ -31,8 +30,11 @@ def fit(stem: str, suffix: str = "") -> str:
 
 def first_free(stem: str, taken: Callable[[str], bool], suffix: str = "") -> str:
     """The first of `stem`, `stem_2`, `stem_3`... that is not taken."""
-    numbers = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
-    return next(name for number in numbers if not taken(name := fit(stem, suffix + number)))
+    name, number = fit(stem, suffix), 1
+    while taken(name):
+        number += 1
+        name = fit(stem, f"{suffix}_{number}")
+    return name
 
 
 def level_name(text: str) -> str:
