@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 
 import msgspec
 
@@ -46,15 +47,16 @@ def show_time(micros: int | None) -> str:
 
 
 def text_table(titles: Sequence[str], rows: Iterable[Sequence[object]], heading: str = "") -> str:
-    """AnyLog's layout: a row of titles, a rule, and cells that each end with `|`."""
-    titles = [one_line(title) for title in titles]
+    """AnyLog's layout: titles, a rule, and cells that each end with `|`. A title can have several lines."""
+    heads = [list(map(one_line, row)) for row in zip_longest(*(title.split("\n") for title in titles), fillvalue="")]
     cells = [[one_line(as_text(value)) for value in row] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST) for column in zip(titles, *cells, strict=True)]
+    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*heads, *cells, strict=True)]
 
     def line(row: Sequence[str], mark: str) -> str:
         return "".join(cell.ljust(width) + mark for cell, width in zip(row, widths, strict=True))
 
-    lines = [line(titles, " "), line(["-" * width for width in widths], "|"), *(line(row, "|") for row in cells)]
+    rule = ["-" * width for width in widths]
+    lines = [*(line(row, " ") for row in heads), *(line(row, "|") for row in (rule, *cells))]
     return "\n".join(["", *([one_line(heading)] if heading else []), *lines, ""])
 
 

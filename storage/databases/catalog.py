@@ -17,7 +17,8 @@ TEXT, BIGINT = ColumnType.TEXT, ColumnType.BIGINT
 
 _TABLES = {
     "_headrace_tables": """name text primary key, owner text not null, columns text not null, scheme text not null,
-        last_row_id bigint not null, rows_written bigint not null, last_write bigint""",
+        last_row_id bigint not null, rows_written bigint not null, last_write bigint,
+        writes bigint not null default 0""",
     "_headrace_partitions": """name text not null unique, table_name text not null, start_time bigint not null,
         end_time bigint not null, primary key (table_name, start_time)""",
     "_headrace_segments": """relation text not null, table_name text not null, first_row_id bigint not null,
@@ -36,6 +37,7 @@ _INDEXES = ("create index if not exists _headrace_rejects_by_kind on _headrace_r
 class TableStats(NamedTuple):
     rows_written: int
     last_write: int | None
+    writes: int
 
 
 @dataclass(slots=True)
@@ -106,14 +108,14 @@ class Catalog:
         if values := ", ".join([f"({literal(name)}, {last}, {rows})" for name, last, rows in written]):
             self.connection.execute(
                 f"with written (table_name, last, added) as (values {values}) update _headrace_tables "
-                f"set last_row_id = last, rows_written = rows_written + added, last_write = {time or 'last_write'} "
-                "from written where name = table_name"
+                f"set last_row_id = last, rows_written = rows_written + added, last_write = {time or 'last_write'}, "
+                "writes = writes + cast(added > 0 as integer) from written where name = table_name"
             )
 
     def stats(self) -> dict[str, TableStats]:
-        sql = f"select name, rows_written, last_write from _headrace_tables where {self.owned}"
-        rows = self.connection.select(sql, {"name": TEXT, "rows": BIGINT, "last": BIGINT}).sort("name")
-        return {name: TableStats(count, last) for name, count, last in rows.iter_rows()}
+        sql = f"select name, rows_written, last_write, writes from _headrace_tables where {self.owned}"
+        rows = self.connection.select(sql, {"name": TEXT, "rows": BIGINT, "last": BIGINT, "writes": BIGINT})
+        return {name: TableStats(*stats) for name, *stats in rows.sort("name").iter_rows()}
 
     def partitions(self, tables: Collection[str], starts: Collection[int] | None = None) -> dict[str, list[Partition]]:
         """By table and oldest first. The undated one leads, and is always given."""

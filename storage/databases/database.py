@@ -138,6 +138,10 @@ class Database:
         """A partition's name will do too."""
         return reader.count_rows(self._catalog, table)
 
+    def count_each(self, tables: Sequence[str]) -> dict[Partition, int]:
+        """The rows of many tables, in few statements. An unpartitioned table is its own undated partition."""
+        return reader.count_each(self._catalog, tables)
+
     def partitions(self, table: str) -> list[Partition]:
         """Oldest first."""
         return self._partitions.of([table])[table]

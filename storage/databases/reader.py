@@ -123,10 +123,16 @@ def edge(
     return rows
 
 
+def count_each(catalog: Catalog, tables: Sequence[str]) -> dict[Partition, int]:
+    """By table, and oldest first. An unpartitioned table is its own undated partition."""
+    connection = catalog.connection
+    relations = locate(catalog, tables, Selection(connection, {})).relations
+    selects = [f"select {place}, count(*) from {connection.ref(each.name)}" for place, each in enumerate(relations)]
+    return {relations[place].partition: count for place, count in sorted(connection.numbers_from_each(selects, 2))}
+
+
 def count_rows(catalog: Catalog, name: str) -> int:
     """Of a table, or of one partition."""
-    connection = catalog.connection
-    partition = catalog.partition_named(name)
-    relations = locate(catalog, [partition.table if partition else name], Selection(connection, {})).relations
-    counts = [f"select count(*) from {connection.ref(r.name)}" for r in relations if not partition or r.name == name]
-    return sum(count for (count,) in connection.numbers_from_each(counts))
+    if partition := catalog.partition_named(name):
+        return count_each(catalog, [partition.table]).get(partition, 0)
+    return sum(count_each(catalog, [name]).values())

@@ -33,7 +33,11 @@ def test_inspection_and_sql(live):
     columns = live.json("get columns where dbms = mydb and table = Pump_1 and sys_col = false and format = json")
     assert set(columns) == {"timestamp", "v", "note", "v_str"}
     assert live.json("get rows count where table = pump_1 and format = json") == {"mydb.pump_1": 2}
-    assert live.json("get streaming where table = pump_1 and format = json")[0]["Streaming Rows"] == 2
+    (streaming,) = live.json("get streaming where table = pump_1 and format = json")
+    assert (streaming["Streaming Put"], streaming["Streaming Rows"]) == (1, 2) and None not in streaming.values()
+    titles, _, cells = live.command("get streaming where table = pump_1").splitlines()[3:]
+    assert titles.split()[:4] == ["DBMS-Table", "files", "Rows", "Calls"]
+    assert [cell.strip() for cell in cells.split("|")[:7]] == ["mydb.pump_1", "0", "0", "", "1", "2", "0"]
     changes = live.json("get schema changes where table = pump_1 and format = json")
     assert ("v_str", "sibling", "v") in [(each["column"], each["change"], each["key"]) for each in changes]
     assert [each["Node Name"] for each in live.json("get data nodes where table = pump_1 and format = json")] == ["op1"]

@@ -1,5 +1,6 @@
 """Tables and columns"""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -9,23 +10,25 @@ from headrace.commands.reply import Reply, json_reply, listing, text_reply, text
 from headrace.commands.session import Session
 from headrace.commands.spec import FORMAT, Arguments, Option, command
 from storage import clock
+from storage.databases.periods import UNDATED
 from storage.ledger.tables import Table, spelling
 from storage.types import SQL_TYPES, SYSTEM_COLUMNS
 
-_STREAMING = (
-    "table",
-    "File Put",
-    "File Rows",
-    "Streaming Put",
-    "Streaming Rows",
-    "Streaming Cached",
-    "Immediate",
-    "Threshold Volume",
-    "% Buffer Fill",
-    "Threshold Time",
-    "Time Left",
-    "Last Process",
-)
+# The keys in JSON, each with its title of two lines in text. AnyLog's table has an empty column after the third.
+_STREAMING = {
+    "table": "\nDBMS-Table",
+    "File Put": "Put\nfiles",
+    "File Rows": "Put\nRows",
+    "Streaming Put": "Streaming\nCalls",
+    "Streaming Rows": "Streaming\nRows",
+    "Streaming Cached": "Cached\nRows",
+    "Immediate": "Counter\nImmediate",
+    "Threshold Volume": "Threshold\nVolume(KB)",
+    "% Buffer Fill": "Buffer\nFill(%)",
+    "Threshold Time": "Threshold\nTime(sec)",
+    "Time Left": "Time Left\n(Sec)",
+    "Last Process": "Last Process\nHH:MM:SS",
+}
 
 
 @command("get tables", ANY_DBMS, FORMAT, example="get tables where dbms = mydb")
@@ -104,12 +107,16 @@ def get_schema_changes(session: Session, arguments: Arguments) -> Reply:
 )
 def get_rows_count(session: Session, arguments: Arguments) -> Reply:
     """Count the rows that this node holds."""
-    counts: dict[tuple[str, str], int] = {}
+    counts: Counter[tuple[str, str]] = Counter()
     for dbms, names in _held_here(session, arguments):
         with session.node.database(dbms) as database:
-            for name in names:
-                parts = database.partitions(name) if arguments["group"] == "partition" else []
-                counts |= {(dbms, each): database.count_rows(each) for each in [part.name for part in parts] or [name]}
+            parts = {
+                part: count for part, count in database.count_each(names).items() if count or part.start != UNDATED
+            }
+        for part, count in parts.items():
+            counts[dbms, part.name if arguments["group"] == "partition" else part.table] += count
+        counted = {part.table for part in parts}
+        counts.update({(dbms, name): 0 for name in names if name not in counted})
     if arguments["format"] == "json":
         return json_reply({f"{dbms}.{name}": count for (dbms, name), count in counts.items()})
     return text_reply(text_table(("DBMS Name", "Table Name", "Rows Count"), [(*key, n) for key, n in counts.items()]))
@@ -119,24 +126,30 @@ def get_rows_count(session: Session, arguments: Arguments) -> Reply:
 def get_streaming(session: Session, arguments: Arguments) -> Reply:
     """Show the rows written to each table, the buffer's thresholds, and the time since the last write.
 
-    All tables share one buffer and every message is streamed, so AnyLog's other counters are null.
+    Every message is streamed, and a call is one write to the table. All tables share one buffer, so while rows wait in
+    it, its three counters are null.
     """
     buffer, rows = session.node.config.read().buffer, []
+    cached, fill, left = (None, None, None) if session.node.health().backlog.batches else (0, 0.0, buffer.seconds)
     for dbms, names in _held_here(session, arguments):
         with session.node.database(dbms) as database:
             stats = database.table_stats()
         for name in filter(stats.__contains__, names):
-            idle = max(clock.now() - (stats[name].last_write or 0), 0) // clock.SECOND
-            known = {
-                "table": f"{dbms}.{name}",
-                "Streaming Rows": stats[name].rows_written,
-                "Threshold Volume": buffer.volume // 1024,
-                "Threshold Time": buffer.seconds,
-                "Last Process": stats[name].last_write and f"{idle // 3600:02}:{idle // 60 % 60:02}:{idle % 60:02}",
-            }
-            rows.append([known.get(title) for title in _STREAMING])
-    titles = _STREAMING if arguments["format"] == "json" else ("DBMS-Table", *_STREAMING[1:])
-    return listing(arguments["format"], titles, rows, "Statistics")
+            written = [stats[name].writes, stats[name].rows_written]
+            waiting = [cached, 0, buffer.volume // 1024, fill, buffer.seconds, left]
+            rows.append([f"{dbms}.{name}", 0, 0, *written, *waiting, _time_since(stats[name].last_write)])
+    if arguments["format"] == "json":
+        return listing("json", list(_STREAMING), rows)
+    titles = list(_STREAMING.values())
+    cells = [[*row[:3], "", *row[3:]] for row in rows]
+    return text_reply(text_table([*titles[:3], " ", *titles[3:]], cells, "Statistics"))
+
+
+def _time_since(moment: int | None) -> str | None:
+    if moment is None:
+        return None
+    idle = max(clock.now() - moment, 0) // clock.SECOND
+    return f"{idle // 3600:02}:{idle // 60 % 60:02}:{idle % 60:02}"
 
 
 def _tables(session: Session, dbms: str, table: str) -> list[Table]:
