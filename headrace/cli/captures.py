@@ -21,8 +21,9 @@ from storage.config.store import ConfigStore
 from storage.errors import HeadraceError
 from storage.folder import DataFolder
 from storage.ledger import namespace
-from storage.ledger.tables import spelling
+from storage.ledger.tables import Column, Table, spelling
 from storage.terminal import one_line, start_logging
+from storage.types import ROW_TIME
 
 _REJECTS_SHOWN = 20
 _PAYLOAD_SHOWN = 60
@@ -109,7 +110,7 @@ def _report(node: Node) -> Iterator[str]:
                 types = table.sql_types()
                 yield f"Table {name}.{table.name}: {database.count_rows(table.name)} rows"
                 columns = [
-                    {"column": column.name, "type": types[column.name], "from key": spelling(column.key)}
+                    {"column": column.name, "type": types[column.name], "from key": _source_key(table, column)}
                     for column in table.columns.values()
                 ]
                 yield from (f"  {line}" for line in printing.table(columns))
@@ -124,3 +125,8 @@ def _report(node: Node) -> Iterator[str]:
             payload = reject.payload[:_PAYLOAD_SHOWN].decode(errors="backslashreplace")
             yield one_line(f"  {reject.topic}: {reject.reason}: {payload}")
         yield ""
+
+
+def _source_key(table: Table, column: Column) -> str:
+    key = table.row_time_key if column.name == ROW_TIME else column.key
+    return spelling(key) if key else ""

@@ -53,6 +53,7 @@ one request.
 | Removing what is not there | Succeeds, so that the script can run again | An error |
 | Subscriptions, tasks and the listener | Removed by the first start that no longer makes them | Stay until removed |
 
+A look-up or clean-up that needs a database or node that is down is logged and passed over, so that the node starts.
 A start in which any line failed removes nothing, even under `on error`. A variable holds a secret if it was given as a
 `password`, or if its name has `password`, `pass`, `pw`, `secret` or `token` in it.
 

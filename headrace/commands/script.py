@@ -101,15 +101,16 @@ class Script:
             if label_of(line) is None and (reply := self.perform(line)):
                 self._session.emit(reply.text)
         except HeadraceError as error:
-            if self.recovery is None or isinstance(error, BudgetError):
+            recovery = self.recovery or (Recovery("ignore") if self._session.can_pass_over(error) else None)
+            if recovery is None or isinstance(error, BudgetError):
                 raise
             self._session.note_failure(str(locate(error, line.number, self.path.name if self.path else "")))
-            if self.recovery.action == "exit":
+            if recovery.action == "exit":
                 raise ExitScripts from None
-            if self.recovery.action == "end":
+            if recovery.action == "end":
                 self.end()
-            elif self.recovery.label:
-                self.jump(self.recovery.label, returns=self.recovery.action == "call")
+            elif recovery.label:
+                self.jump(recovery.label, returns=recovery.action == "call")
 
     def _branch(self, branch: Branch) -> Reply | None:
         if self._matched is None:

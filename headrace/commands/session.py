@@ -26,6 +26,7 @@ from headrace.commands.words import Word
 from storage.config.sources import LISTENER, REST
 from storage.config.users import Access
 from storage.credentials import allows
+from storage.errors import HeadraceError, UnavailableError
 from storage.expressions.conditions import NUMBER, REFERENCE
 from storage.terminal import many_lines, one_line
 
@@ -88,6 +89,7 @@ class Session:
         self._printed_size = 0
         self._scripts: list[Script] = []
         self._method: str | None = None
+        self._last_command: Command | None = None
         self._steps = 0
         self._deadline = 0.0
 
@@ -141,6 +143,7 @@ class Session:
     def perform(self, statement: Call | Assignment) -> Reply | None:
         if isinstance(statement, Call):
             self.authorise(statement.command)
+            self._last_command = statement.command
             with self.variables.deriving():
                 arguments = read_arguments(statement.command, statement.cursor(), self.variables.resolve)
                 if self.dry_run and statement.command.reaches_out:
@@ -212,6 +215,12 @@ class Session:
         self._printed_size += len(text)
         check_size(self._printed_size, "a script's output")
         self._printed.append(text if text.endswith("\n") else text + "\n")
+
+    def can_pass_over(self, error: HeadraceError) -> bool:
+        """A node must start while a database or another node is down, but never without one of its settings."""
+        command = self._last_command
+        dispensable = command is not None and (command.chore or not command.changes)
+        return self.starting and dispensable and isinstance(error, UnavailableError)
 
     def note_failure(self, text: str) -> None:
         self.made.complete = False

@@ -57,6 +57,7 @@ class Command:
     example: str
     access: Access
     changes: bool
+    chore: bool  # It changes stored data and no setting, so a start can do without it.
     reaches_out: bool  # To nodes that a script can name.
     positional: tuple[Option | str, ...]
     options: tuple[Option, ...]
@@ -71,6 +72,7 @@ def command(
     example: str | None = None,
     access: Access = "read",
     changes: bool | None = None,
+    chore: bool = False,
     reaches_out: bool = False,
     positional: tuple[Option | str, ...] = (),
     tail: Option | None = None,
@@ -87,6 +89,7 @@ def command(
             example=example or name,
             access=access,
             changes=access != "read" if changes is None else changes,
+            chore=chore,
             reaches_out=reaches_out,
             positional=positional,
             options=options,

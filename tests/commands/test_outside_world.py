@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from tests.support.node import headrace
-from tests.support.tools import wait_for
+from tests.support.tools import free_port, wait_for
 
 SITE = """
 map = {"mapping": {"id": "m", "dbms": "mydb", "table": "mapped", "schema": {"v": {"type": "float"}}}}
@@ -38,6 +38,15 @@ def test_ledger_changes_at_start_up_wait_for_the_master(start_node):
     assert namespaces()["acme/leeds"]["parent"] == namespaces()["acme"]["id"]
     assert (master.command("blockchain get mapping bring [*][id]"), master.json("blockchain get note")) == ("m", [])
     assert wait_for(lambda: operator.rows("select v from mapped")) == [{"v": 1.5}]
+
+
+def test_a_start_goes_on_past_a_database_that_is_down(start, caplog):
+    config = start(f"""
+        connect dbms lab where type = psql and ip = 127.0.0.1 and port = {free_port()} and user = u and password = p
+        drop rejected where dbms = lab
+        run msg client where broker = rest and topic = (name = a and dbms = lab and table = t)
+    """)
+    assert config.subscriptions[0].topics[0].table == "t" and "line 3: database lab" in caplog.text
 
 
 def test_a_dry_run_calls_no_server_that_its_script_names(tmp_path):

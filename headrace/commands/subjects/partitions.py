@@ -104,6 +104,7 @@ def get_partitions(session: Session, arguments: Arguments) -> Reply:
     Option("keep", whole_number(1), "Drop all but this many of each table's newest partitions"),
     positional=(Option("name", TEXT),),
     access="admin",
+    chore=True,
     example="drop partition where dbms = mydb and table = * and keep = 3",
 )
 def drop_partition(session: Session, arguments: Arguments) -> None:

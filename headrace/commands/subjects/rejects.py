@@ -90,7 +90,7 @@ def get_rejected(session: Session, arguments: Arguments) -> Reply:
     return text_reply(text_table(("ID", "Time", "Topic", "Reason", "Payload"), rows) + more)
 
 
-@command("replay rejected", *_FILTERS, access="admin")
+@command("replay rejected", *_FILTERS, access="admin", chore=True)
 def replay_rejected(session: Session, arguments: Arguments) -> Reply:
     """Run rejects through today's mapping, and return when their rows are queryable. Those that fail again stay."""
     node, stores, replayed = session.node, _stores(session, arguments), 0
@@ -114,7 +114,7 @@ def replay_rejected(session: Session, arguments: Arguments) -> Reply:
     return text_reply(f"Replayed: {replayed}. Rejects now stored: {_count(session, stores)}.")
 
 
-@command("drop rejected", *_FILTERS, access="admin", example="drop rejected where until = now() - 30 days")
+@command("drop rejected", *_FILTERS, access="admin", chore=True, example="drop rejected where until = now() - 30 days")
 def drop_rejected(session: Session, arguments: Arguments) -> Reply:
     """Delete rejects for good: all of them, unless a filter is given."""
     dropped = 0
