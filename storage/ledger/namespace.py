@@ -27,18 +27,25 @@ def leaves(catalog: Catalog, uns: Policy) -> list[Leaf]:
     """Where a level's rows are. There are several places if its mapping has changed, and none if it has no data."""
     namespace, object_id = uns.body["namespace"], uns.body.get("object_id", "")
     if level := catalog.level_of_object.get(object_id):
-        return [
+        places = [
             Leaf(namespace, table.dbms, table.name, level.namespace, table.by_key[NAMESPACE_KEY].name)
             if shared
             else Leaf(namespace, table.dbms, table.name)
             for table, shared in level.bindings
         ]
+        # A generated `where` only repeats `only_namespace`, for AnyLog's clients. A link may hold a copy of it.
+        generated = (f"{place.namespace_column} = '{place.only_namespace}'" for place in places)
+        where = uns.body.get("where")
+        return places if not where or where in generated else [_narrowed(place, where) for place in places]
     body = (catalog.policies[object_id].body if object_id else {}) | uns.body
     dbms, table, where = (body.get(key) for key in _PLACE_KEYS)
     if not isinstance(dbms, str) or not isinstance(table, str):
         return []
-    place = Leaf(namespace, names.database_name(dbms), names.table_name(table))
-    return [place._replace(where=where) if isinstance(where, str) and where else place]
+    return [_narrowed(Leaf(namespace, names.database_name(dbms), names.table_name(table)), where)]
+
+
+def _narrowed(place: Leaf, where: object) -> Leaf:
+    return place._replace(where=where) if isinstance(where, str) and where else place
 
 
 def match(catalog: Catalog, pattern: str) -> list[Leaf]:

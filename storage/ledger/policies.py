@@ -61,6 +61,7 @@ def all_policies(catalog: Catalog, types: Collection[str] | None = None) -> list
 def table_policy(table: Table) -> Policy:
     columns = ", ".join(f"{quote(name)} {type}" for name, type in table.sql_types().items())
     body = {"name": table.name, "dbms": table.dbms, "create": f"CREATE TABLE {quote(table.name)} ({columns})"}
+    body["source"] = "Made from the data"
     return Policy("table", {**body, "id": policy_id("table", body), "date": table.date, "ledger": "global"})
 
 

@@ -183,7 +183,7 @@ def test_names_are_aliases_or_expressions_without_casts(ask):
         ("select * from 'pyproject.toml'", "no table", ...),
         ("select * from _headrace_tables", "no table", "_headrace"),
         ("with recursive x as (select 1) select 1", "RECURSIVE in WITH is not supported", ...),
-        ("select 1 from readings group by rollup (tag)", 'not supported|no function "rollup"', ...),
+        ("select 1 from readings group by cube (1, 1, 1, 1, 1, 1, 1)", "at most 64 groupings", ...),
         ("select 1 from readings tablesample system (1)", "not supported", ...),
         ("select 1 from readings order by n fetch first 1 row with ties", "not supported", ...),
         ("select " + "(" * 2000 + "1" + ")" * 2000, "nested too deeply", None),
@@ -301,6 +301,17 @@ def test_curated_paths_count_each_object_once_and_keep_their_conditions(node, as
     counts = ask.tuples('select namespace, count(*) from "site/#" group by 1')
     assert counts == [("site/oven", 3), ("site/temp", 3), ("site/vibr", 1)]
     assert ask.tuples('select count(*) from "site/+"') == [(7,)]
+
+
+def test_a_curated_tag_can_narrow_a_generated_object(node, ask):
+    for name, path in (("own", "plant/line_1/temp"), ("shared", "pool/a")):
+        object_id = node.json(f"blockchain get uns where namespace = {path}")[0]["uns"]["object_id"]
+        policy = {"name": name, "namespace": name, "object_id": object_id, "where": "value = 1"}
+        node.command("blockchain insert where policy = !p", body=f"<p={json.dumps({'uns': policy})}>")
+        assert ask.tuples(f'select namespace, value from "{name}"') == [(name, 1)]
+        assert node.http.post("/console/latest", json=[{"path": name}]).json()[0]["value"] == 1
+        policy_id = node.command(f"blockchain get uns where name = {name} bring [uns][id]")
+        node.command(f"blockchain delete policy where id = {policy_id}")
 
 
 def test_latest_ignores_the_future(ask):
