@@ -81,6 +81,8 @@ class Engine:
             self._ledger.sync()
         except UnavailableError as error:
             warning = f"this node's copy of the ledger may be stale: {error}"
+        if not (request.network or self._config.read().identity.ingests):
+            warning = "only this node was read, and it stores no rows: use `run client ()` or `destination: network`"
         with self._ledger.view() as catalog:
             operators = operators_of(catalog)
         return Network(request, operators, self._databases, self._config.read(), self._folder.path), warning

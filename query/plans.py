@@ -189,3 +189,11 @@ def outputs(plan: Plan) -> list[str]:
             shared = set(outputs(plan.right))
             return [column for column in outputs(plan.left) if column in shared]
     return outputs(plan.input)
+
+
+def union_all(plans: list[Plan]) -> Plan:
+    """In pairs, so that many plans make no deep tree."""
+    while len(plans) > 1:
+        pairs = zip(plans[::2], plans[1::2], strict=False)
+        plans = [*(Combine(left, right, "union") for left, right in pairs), *plans[len(plans) // 2 * 2 :]]
+    return plans[0]

@@ -47,7 +47,7 @@ LONGEST_YEARS = 10_000
 LONGEST = LONGEST_YEARS * 366 * DAY
 
 _ZONES = {"pt": "America/Los_Angeles", "mt": "America/Denver", "ct": "America/Chicago", "et": "America/New_York"}
-_LOOSE_TIME = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:(?:T| +)(\d\d?)(?=:))?")
+_LOOSE_TIME = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:(?:T| +)(\d\d?)(:\S+))?(?: +([A-Z]+/\S+))?")
 _PART = re.compile(r"\s*([-+]?)\s*(?:(\d{1,9}):(\d\d)(?::(\d\d(?:\.\d{1,9})?))?|(\d{1,20}(?:\.\d{0,20})?)\s*([a-z]+))")
 
 
@@ -59,20 +59,25 @@ def unit_named(text: str) -> str:
 
 def parse_time(text: str) -> int:
     """ISO 8601, or loosely so: `2026/1/2 3:04 Europe/Berlin`. Without a zone it is UTC."""
-    clean, zone = text.strip().upper().removesuffix("UTC").strip(), "UTC"
-    if named := re.fullmatch(r"(.*\d) ([A-Z]+/[\w/+-]+)", clean):
-        clean, zone = named[1], zone_named(named[2])
-    if loose := _LOOSE_TIME.match(clean):
-        year, month, day, hour = loose.groups()
-        clean = f"{year}-{month:0>2}-{day:0>2}" + (f" {hour:0>2}" if hour else "") + clean[loose.end() :]
-    try:
-        moment = datetime.fromisoformat(clean)
-    except ValueError:
-        raise SqlError(f"{text[:80]!r} is not a time such as '2026-01-02 03:04:05'") from None
-    if moment.tzinfo:
-        return to_micros(moment)
+    clean = text.strip().upper().removesuffix("UTC").strip()
+    for read in (datetime.fromisoformat, _loose_time):
+        try:
+            moment = read(clean)
+        except ValueError:
+            continue
+        return to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    raise SqlError(f"{text[:80]!r} is not a time such as '2026-01-02 03:04:05'")
+
+
+def _loose_time(text: str) -> datetime:
+    if not (found := _LOOSE_TIME.fullmatch(text)):
+        raise ValueError(text)
+    year, month, day, hour, rest, zone = found.groups()
+    moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}" + (f" {hour:0>2}{rest}" if hour else ""))
+    if moment.tzinfo or not zone:
+        return moment
     # As in PostgreSQL, a repeated or skipped hour takes the later of its two readings.
-    return max(to_micros(moment.replace(tzinfo=ZoneInfo(zone), fold=fold)) for fold in (0, 1))
+    return max((moment.replace(tzinfo=ZoneInfo(zone_named(zone)), fold=fold) for fold in (0, 1)), key=to_micros)
 
 
 def parse_interval(text: str, bare_m: str = "minute") -> tuple[int, int]:

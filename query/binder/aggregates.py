@@ -9,6 +9,7 @@ from query.binder import rows, typed
 from query.errors import SqlError
 from query.execution.aggregates import MERGEABLE
 from query.terms import NULL, ONE, ZERO, SortKey, Term, Type, columns_in, literal
+from storage.clock import SECOND
 from storage.types import ROW_TIME
 
 if TYPE_CHECKING:
@@ -231,6 +232,9 @@ def _percentile(op: str, value: Term, fraction: Term, descending: bool) -> Term:
         raise SqlError("a percentile is a constant from 0 to 1")
     if op == "nth_share":
         return Term(op, value.type, (value,), (fraction.value, descending), value.whole)
+    if value.type == Type.INTERVAL:
+        seconds = _percentile(op, typed.call("date_part", literal("epoch", Type.TEXT), value), fraction, descending)
+        return typed.call("*", typed.interval(0, SECOND), seconds)
     value = typed.expect(value, Type.FLOAT, "a percentile")
     return Term(op, Type.FLOAT, (value,), 1 - fraction.value if descending else fraction.value)
 

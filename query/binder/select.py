@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 from sqlglot import exp
 
-from query.binder import rows, typed
+from query.binder import typed
 from query.binder.aggregates import is_aggregate
 from query.binder.buckets import bucketed_time, is_increments
 from query.binder.casts import is_format
 from query.binder.expressions import Expressions
+from query.binder.groupings import for_each_set, grouping_sets
 from query.binder.scope import Field, Relation, Scope, Surroundings, identifier
 from query.binder.sources import bind_from
 from query.binder.windows import row_number
@@ -40,6 +41,7 @@ class Select:
         self.outputs: list[_Output] = []
         self.positions: list[_Output] = []  # The select list as written, so with an `increments` that has no name.
         self.buckets: dict[Term, Term] = {}  # By the time that each cuts up.
+        self.groupings: list[list[Term]] = [[]]
         self.implied_keys: list[Term] = []  # From `increments` and `extend`.
 
     def bind(self) -> Relation:
@@ -48,7 +50,8 @@ class Select:
             self.binder.where = self.binder.condition(where.this, "WHERE")
             self.plan = Filter(self._with_subqueries([self.binder.where]), self.binder.where)
         self._bind_outputs()
-        keys = self._group_keys()
+        self.groupings = grouping_sets(_list(args.get("group")), self._group_key)
+        keys = self.groupings[0]
         having = TRUE
         if args.get("having"):
             having = typed.expect(self.binder.bind(args["having"].this), Type.BOOL, "HAVING")
@@ -126,9 +129,6 @@ class Select:
             raise SqlError(f'the name "{name}" is ambiguous', position(node))
         return found.pop() if found else None
 
-    def _group_keys(self) -> list[Term]:
-        return [self._group_key(node) for item in _list(self.node.args.get("group")) for node in rows.members(item)]
-
     def _group_key(self, node: exp.Expr) -> Term:
         is_input = isinstance(node, exp.Column) and not node.is_star and self.scope.find(identifier(node.this))
         if is_input or not (output := self._output(node)):
@@ -141,9 +141,9 @@ class Select:
         if not (output := self._output(node)):
             term = self.binder.bind(node)
             # AnyLog's guides sort buckets by the column that they were cut from.
-            return self.buckets[term] if term in self.buckets and term not in self._group_keys() else term
+            return self.buckets[term] if term in self.buckets and term not in self.groupings[0] else term
         # Where rows are told apart by the formatted value, there is no one value under it.
-        is_key = self.node.args.get("distinct") or output.term in self._group_keys()
+        is_key = self.node.args.get("distinct") or output.term in self.groupings[0]
         return output.term if is_key else output.unformatted
 
     def _with_subqueries(self, terms: list[Term]) -> Plan:
@@ -178,13 +178,14 @@ class Select:
         having, *terms = (term.rewrite(grouped) for term in (having, *terms))
         if any(part.op == "over" for part in having.walk()):
             raise SqlError("window functions are not allowed in HAVING", position(self.node.args["having"]))
-        if not ids and not aggregates:
+        if not aggregates and (not ids or self.groupings[1:]):
             aggregates[Term("count", Type.INT, (ONE,))] = self.context.new_id("count")
-        self.plan = Aggregate(
+        whole = Aggregate(
             self._with_subqueries([*ids, *aggregates]),
             {column: key for key, column in ids.items()},
             {column: term for term, column in aggregates.items()},
         )
+        self.plan = for_each_set(whole, [set(keys) - {*kept, *self.implied_keys} for kept in self.groupings])
         if having != TRUE:
             self.plan = Filter(self._with_subqueries([having]), having)
         return terms

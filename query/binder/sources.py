@@ -12,7 +12,7 @@ from query.binder.supported import check_supported, describe, unsupported
 from query.binder.tables import locate
 from query.errors import SqlError, at
 from query.parser import parse, position
-from query.plans import Combine, Filter, Join, Plan, Values
+from query.plans import Filter, Join, Plan, Values, union_all
 from query.terms import ONE, TRUE, Term, Type, all_of, columns_in
 from storage.errors import LimitError
 
@@ -91,10 +91,7 @@ def _table(node: exp.Table, around: Surroundings) -> Relation:
     plans: list[Plan] = [
         Filter(scan, _policy_condition(where, own, around)) if where else scan for scan, where, own in located.scans
     ]
-    while len(plans) > 1:  # In pairs, so that many scans make no deep tree.
-        pairs = zip(plans[::2], plans[1::2], strict=False)
-        plans = [*(Combine(left, right, "union") for left, right in pairs), *plans[len(plans) // 2 * 2 :]]
-    return Relation(plans[0], located.fields)
+    return Relation(union_all(plans), located.fields)
 
 
 def _policy_condition(where: str, fields: list[Field], around: Surroundings) -> Term:

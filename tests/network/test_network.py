@@ -43,6 +43,7 @@ def test_each_node_registers_itself(network):
     assert network.query.command(f"run client ({network.operators[1].address}) get status").count("op2@") == 1
     for node in (network.master, network.query):
         assert node.child("ingest") is None
+        assert "stores no rows" in node.json("sql mydb select 1")["Statistics"][0]["Warning"]
         refused = node.http.post("/data/misplaced", content=b"1")
         assert refused.status_code == 400 and "operator" in refused.json()["error"]
 

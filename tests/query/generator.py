@@ -237,6 +237,10 @@ class Queries:
         enough = "count(distinct value) > 2"
         return f"select tag, {call}(value, id) as a from readings{self.where()} group by tag having {enough}"
 
+    def rollup(self):
+        keys = f"{self.pick('rollup', 'cube')} (tag, value > 0)"
+        return f"select tag, value > 0 as up, count(*) as c, {self.aggregate()} as a from readings group by {keys}"
+
     def period(self):
         (unit, count), end = self.pick(("minute", 1), ("hour", 3), ("day", 1), ("week", 1)), self.time()
         only = self.pick("", " and tag = 'a'", " and value > 1000")
@@ -322,6 +326,7 @@ class Queries:
         return self.pick(
             *kinds,
             self.regression,
+            self.rollup,
             self.period,
             self.zoned,
             self.windows,

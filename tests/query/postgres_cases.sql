@@ -135,3 +135,8 @@ select to_date(s, 'YYYY') from t
 select date_trunc('day', ts at time zone 'UTC', 'America/New_York') at time zone 'UTC', date_trunc('hour', (ts + interval '4 hours') at time zone 'UTC', 'America/New_York') at time zone 'UTC' from t order by i
 select timestamp '2026/1/2 3:04', timestamp without time zone '2026-1-2', timestamp with time zone '2026-10-25 02:30 Europe/Berlin' at time zone 'UTC'
 select concat_ws('-', s, i, null, b), initcap('pump_ONE 2nd ' || s), substring('ab12' || s from '[0-9]+'), substring(s from '(a)%'), regexp_like(s, '^a'), E'a\tb' from t order by i
+select b, s, sum(x), count(distinct i) from t group by rollup (b, s) order by 1, 2, 3, 4
+select b, i % 2, count(*) from t group by cube (b, i % 2) having count(*) < 4 order by 1, 2, 3
+select b, s from t where false group by rollup (b, s)
+select i, b, s, sum(count(*)) over () from t group by i, rollup ((b, s)) order by 1, 2, 3
+select percentile_cont(0.25) within group (order by ts - timestamp '2026-01-01') from t

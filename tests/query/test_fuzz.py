@@ -42,6 +42,7 @@ VALUES = {
     Type.BOOL: ["b", "true", "null::bool"],
     Type.TIME: ["ts", "ts::date", "now()", "timestamp '0001-01-01'", "'9999-12-31'"],
     Type.INTERVAL: ["(ts - ts)", "interval '1 hour'", "interval '-3000000 days'", "interval '0 s'"],
+    Type.CLOCK: ["ts::time", "time '23:59:59.5'"],
     Type.CALENDAR: ["interval '1 month'", "interval '-9000 years'"],
 }
 FORMS = [
@@ -65,11 +66,15 @@ FORMS = [
         "_::ljust(2)",
         "_::format(:d)",
     ),
+    *("_::time", "_::timestamp(0)", "((_, _) < (_, _))", "((_, _) in (select _, _ from t))", "(_ = any(array[_, _]))"),
+    *("concat_ws(_, _)", "(select max(g) from generate_series(_, _, _) g)"),
     *("_::datetime('%Y')", "_::timezone(pt)", "_::timediff(now())", "_::format(:,)", "(_ at time zone 'Asia/Tokyo')"),
 ]
 FUNCTIONS = sorted(name for name in OVERLOADS if name[0] != ":" and " " not in name)
 AGGREGATES = sorted(aggregates.NAMES | {"lag", "first_value"})
+PAIRED = {name for name in AGGREGATES if name.startswith(("corr", "covar_", "regr_"))}
 SHAPES = [
+    "select {1} as a, {2} as c from t where {where} group by rollup (1, b)",
     "select {0} as a from t where {where}",
     "select {0} as a, {1} as c from t where {where} order by 1 desc",
     "select distinct {0} as a from t where {where}",
@@ -112,6 +117,8 @@ def assembled(seed):
         return f"{name}({', '.join(args)})" if name.isidentifier() else f"({f' {name} '.join(args)})"
 
     call = f"{rng.choice(AGGREGATES)}({rng.choice(['', '', 'distinct '])}{value(1)})"
+    if call.partition("(")[0] in PAIRED:
+        call = f"{call[:-1]}, {value(1)})"
     return rng.choice(SHAPES).format(value(2), value(1), call, where=rng.choice(["true", "true", "false", "i = 1"]))
 
 
