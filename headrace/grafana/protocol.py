@@ -19,7 +19,7 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, 
 
 class Display(Struct):
     format_as: Literal["timeseries", "table"] | None = None
-    data_points: Count | None = None
+    data_points: Count | Literal["fixed"] = "fixed"  # `fixed` keeps the panel's interval.
 
 
 class Payload(Struct):
@@ -98,13 +98,15 @@ class Panel(Struct, rename="camel"):
             seconds = float(found[1]) * _SECONDS[found[2]]
         return max(1, math.ceil(seconds))
 
-    def bucket_seconds(self, points: int | None) -> int:
+    def bucket_seconds(self, points: int | Literal["fixed"]) -> int:
         """The panel's interval, widened if the range would hold too many. `points` asks for about that many."""
         span = (self.range.end - self.range.start).total_seconds()
-        if points is None and span <= self.interval_seconds() * self.max_data_points:
-            return self.interval_seconds()
+        if points == "fixed":
+            if span <= self.interval_seconds() * self.max_data_points:
+                return self.interval_seconds()
+            points = self.max_data_points
         # Buckets are aligned to the epoch, so a range touches one more than its length holds.
-        return max(1, math.ceil(span / max(1, (points or self.max_data_points) - 1)))
+        return max(1, math.ceil(span / max(1, points - 1)))
 
 
 def read(body: bytes, kind: type[Request]) -> Request:

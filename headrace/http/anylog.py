@@ -56,10 +56,10 @@ def failure(scope: Scope, error: BaseException) -> Response:
 
 def _browser_form(body: str) -> dict[str, str]:
     try:
-        form = msgspec.json.decode(body, type=dict[str, str | float | bool])
+        form = msgspec.json.decode(body, type=dict[str, object])
     except msgspec.DecodeError:
         form = {}
-    fields = {name.lower(): str(value) for name, value in form.items()}
+    fields = {name.lower(): str(value) for name, value in form.items() if value not in (None, "")}
     if "command" not in fields:
         raise CommandError(
             'there is no command: send a `command` header, or POST {"command": "..."}. Data goes to /data/<topic>',

@@ -105,6 +105,7 @@ def test_table_form(node):
         ({}, {"interval": "200ms", "end": 40}, {"flow_1<sum>": [0, 20, 40]}),
         ({"type": "period"}, {"start": 3000, "end": 3600}, {"flow_1<sum>": [260 + 280 + 300]}),
         ({"type": "period", "where": "side = 'a'"}, {"end": 3600}, {"flow_1<sum>": [240 + 280]}),
+        ({"grafana": {"data_points": "fixed"}}, {"end": 60}, {"flow_1<sum>": [60, 60]}),
         ({"type": "period"}, {"start": -60, "end": -1}, {}),
         ({}, {"target": "t", "headers": {"al.dbms.lab": ""}}, {"t<sum>": [7.5]}),
         ({}, {"target": "mydb.plant/+/flow", "end": 59}, {"plant/one/flow<sum>": [60], "plant/two/flow<sum>": [1000]}),

@@ -56,6 +56,7 @@ def test_a_command_comes_by_header_url_or_browser_form(node):
         node.http.get("/?User-Agent=AnyLog/1.23?command=get status"),
         node.http.get("/?User-Agent=AnyLog/1.23&command=get%20status"),
         node.http.post("/", json={"command": "get status", "AnyLog-Agent": "AnyLog/1.23"}),
+        node.http.post("/", json={"command": "get status", "destination": None, "timeout": ""}),
     ]
     assert {reply.text for reply in replies} == {f"{node.health()['name']}@{node.address} running"}
 
