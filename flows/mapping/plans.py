@@ -61,6 +61,17 @@ def literal_or_getter(text: str, looks: tuple[int, ...] = (READING, MESSAGE)) ->
     return Getter.parse(text, looks) if is_bring(text) else text
 
 
+def key_or_getter(text: str, looks: tuple[int, ...] = (READING, MESSAGE)) -> Getter:
+    """A `bring`, or just a key's name."""
+    return Getter.parse(text if "[" in text else f"[{text}]", looks)
+
+
+def readings_path(text: str) -> Key:
+    if (path := key_or_getter(text).path) is None:
+        raise HeadraceError(f"readings = {text!r}: expected a key, or a path of keys such as [data][values]")
+    return path
+
+
 def fixed_value(value: Any) -> Any:
     return Fixed.ARRIVAL if isinstance(value, str) and value.lower() in ("now", "now()") else value
 

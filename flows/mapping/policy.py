@@ -9,13 +9,14 @@ from msgspec import Struct
 from flows.mapping.plans import (
     MESSAGE,
     READING,
-    Getter,
     MappedColumn,
     Plan,
     fixed_value,
+    key_or_getter,
     literal_or_getter,
     mapped_name,
     mapped_type,
+    readings_path,
 )
 from storage import names
 from storage.errors import HeadraceError
@@ -77,7 +78,7 @@ def _plan(policy: _Policy, base: Plan) -> Plan:
         policy=policy.id,
         dbms=literal_or_getter(policy.dbms, (MESSAGE, READING)) if policy.dbms else base.dbms,
         table=literal_or_getter(policy.table, (MESSAGE, READING)) if policy.table else base.table,
-        readings=(policy.readings,) if policy.readings else base.readings,
+        readings=readings_path(policy.readings) if policy.readings else base.readings,
         columns=tuple(columns),
         star=tuple(key.strip("[]") for key in star),
         skip_when=tuple(skip_row),
@@ -96,7 +97,7 @@ def _column(name: str, entry: _Entry, skip_when: tuple[Condition, ...]) -> Mappe
     return MappedColumn(
         mapped_name(name),
         mapped_type(entry.type, looks),
-        None if constant else Getter.parse(entry.bring or entry.value or f"[{name}]", looks),
+        None if constant else key_or_getter(entry.bring or entry.value or f"[{name}]", looks),
         fixed_value(entry.value if constant else entry.default),
         not entry.optional,
         skip_when,

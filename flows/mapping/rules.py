@@ -11,16 +11,17 @@ from flows.mapping.plans import (
     MappedColumn,
     Plan,
     fixed_value,
+    key_or_getter,
     literal_or_getter,
     mapped_name,
     mapped_type,
+    readings_path,
 )
 from flows.mapping.policy import policy_plan
 from storage import topics
 from storage.config.databases import DEFAULT_DBMS
 from storage.config.rules import ColumnRule, TopicRule
 from storage.errors import HeadraceError
-from storage.ledger.tables import Key
 from storage.types import ColumnType
 
 
@@ -41,8 +42,8 @@ def plans_for(rule: TopicRule) -> list[Plan]:
         dbms=literal_or_getter(rule.dbms or DEFAULT_DBMS),
         table=literal_or_getter(rule.table) if rule.table else None,
         zone=_zone(rule.timezone),
-        time=_getter(rule.time) if rule.time else None,
-        readings=_readings_path(rule.readings) if rule.readings else None,
+        time=key_or_getter(rule.time) if rule.time else None,
+        readings=readings_path(rule.readings) if rule.readings else None,
         columns=tuple(map(_column, rule.columns)),
     )
     if rule.columns and rule.dynamic and base.table is None:
@@ -61,17 +62,6 @@ def _zone(name: str) -> tzinfo:
     if known := next((zone for zone in available_timezones() if zone.lower() == name.lower()), None):
         return ZoneInfo(known)
     raise HeadraceError(f"{name!r} is not a time zone: expected UTC or a name such as Europe/Berlin")
-
-
-def _getter(text: str) -> Getter:
-    """A `bring`, or just a key's name."""
-    return Getter.parse(text if "[" in text else f"[{text}]")
-
-
-def _readings_path(text: str) -> Key:
-    if (path := _getter(text).path) is None:
-        raise HeadraceError(f"readings = {text!r}: expected a key, or a path of keys such as [data][values]")
-    return path
 
 
 def _column(rule: ColumnRule) -> MappedColumn:

@@ -241,6 +241,14 @@ def test_policy_conditions_and_variants(node):
     assert (mapper.rows("co2"), mapper.rows("door")) == ([{"v": 5, "unit": "ppm"}], [{"v": "5"}])
 
 
+def test_a_policy_takes_a_bare_key_a_path_of_readings_and_a_sized_type(node):
+    schema = {"v": {"type": "decimal(4, 1)", "bring": "raw"}, "by": {"type": "char(2)", "bring": "dev", "root": True}}
+    policy = {"id": "p", "table": "t", "readings": "[data][list]", "schema": schema}
+    mapper = node(generic(dynamic=False, policies=(policy,)))
+    mapper.send({"dev": "pump", "data": {"list": [{"raw": 1.25}, {"raw": 2.5}]}})
+    assert mapper.rows("t") == [{"v": 1.25, "by": "pump"}, {"v": 2.5, "by": "pump"}]
+
+
 def test_each_policy_sees_every_message_and_a_reject_names_its_own(node):
     policies = tuple({"id": type, "table": type, "schema": {"v": {"type": type}}} for type in ("int", "str"))
     mapper = node(generic(dynamic=False, policies=policies)).send({"v": 1}, {"v": "x"})
