@@ -84,7 +84,9 @@ def streams(bench: Bench) -> None:
             "QoS 1 into the listener", ingest_rate(node, partial(send_mqtt, port, chunks), rows), "bare paho", paho
         )
     report_rate("Kafka (a backlog in the mock cluster)", _kafka_rate(bench, payloads), "bare paho", paho)
-    report_rate("`headrace replay`, with its start-up", _replay_rate(bench, payloads), "bare paho", paho)
+    report_rate(
+        "`headrace replay`, less the time that an empty capture takes", _replay_rate(bench, payloads), "bare paho", paho
+    )
 
 
 def _received(node: RunningNode) -> int:
@@ -116,7 +118,9 @@ def _replay_rate(bench: Bench, payloads: list[bytes]) -> float:
         for n, payload in enumerate(payloads)
     )
     capture.write_bytes(msgspec.json.Encoder().encode_lines(lines))
+    (empty := bench.path("empty")).touch()
     seconds = timed(lambda: headrace("replay", capture, "--data", folder, check=True))
+    seconds -= timed(lambda: headrace("replay", empty, "--data", bench.path("unused"), check=True))
     node = RunningNode(folder).start()
     try:
         assert stored(node) == len(payloads)

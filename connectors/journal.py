@@ -20,6 +20,11 @@ _PRAGMAS = ("page_size = 16384", "secure_delete = off", "journal_size_limit = 67
 _ENDS = """select coalesce((select total from batches order by id desc limit 1), 0),
                   coalesce((select total - size from batches order by id limit 1), 0)"""
 
+_READ = """select id, body from batches where id > ?1 and id <= coalesce((
+               select id from batches where id > ?1 and id <= ?2
+               and total >= ?3 + (select total - size from batches where id > ?1 order by id limit 1)
+               order by id limit 1), ?2) order by id"""
+
 
 class Batch(Struct, array_like=True):
     """Messages from one source, as parallel lists. A batch with none asks for the buffers to be flushed."""
@@ -88,17 +93,7 @@ class Journal:
 
     def read(self, after: int, upto: int, max_bytes: int) -> list[tuple[int, Batch]]:
         """Numbered batches in `(after, upto]`, ending with the one that passes `max_bytes`."""
-        ids, size = [], 0
-        for number, length in self.file.read(
-            "select id, size from batches where id > ? and id <= ? order by id limit 4096", after, upto
-        ):
-            ids.append(number)
-            size += length
-            if size >= max_bytes:
-                break
-        if not ids:
-            return []
-        rows = self.file.read("select id, body from batches where id between ? and ? order by id", ids[0], ids[-1])
+        rows = self.file.read(_READ, after, upto, max_bytes)
         return [(number, _decode(body)) for number, body in rows]
 
     def trim(self, upto: int) -> None:

@@ -22,7 +22,7 @@ def folder_at(data: str | None) -> DataFolder:
 
 def tune_process() -> None:
     # Connectors and writers give up the GIL at every system call, and wait this long behind mapping to get it back.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.00005)
     # Mapping makes many short-lived objects and few cycles, and a full collection walks the whole catalog.
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)

@@ -10,7 +10,7 @@ from storage.config.settings import MB, Buffer
 # Small items are quickest, as they stay in the processor's cache. But each topic and each table has a cost of its own
 # in every item and every commit, so under load both grow with the number of tables.
 _ITEM_BYTES, _LARGEST_ITEM_BYTES, _ITEM_BYTES_A_TABLE = 2 * MB, 12 * MB, 4096
-_WAITING_ROWS_A_TABLE, _MOST_WAITING_ROWS = 200, 250_000
+_WAITING_ROWS_A_TABLE, _MOST_WAITING_ROWS = 2000, 250_000
 _PATIENCE_SECONDS = 2.0
 
 

@@ -6,7 +6,9 @@ It uses the folder's subscriptions for their mappings, and connects to no broker
 import itertools
 import math
 import os
+import pickle
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +33,8 @@ from storage.folder import DataFolder
 from storage.status import SourceStatus
 from storage.terminal import start_logging
 
+Batches = Iterator[tuple[Batch, int]]  # Each with the bytes of the capture that it completes.
+
 _AHEAD_BYTES = 32 << 20  # How far reading may run ahead of storing.
 
 
@@ -46,11 +50,11 @@ class Summary:
 
 
 class _CaptureFeed(threading.Thread):
-    def __init__(self, journal: Journal, path: Path, pace: bool, progress: Callable[[int], None]) -> None:
+    def __init__(self, journal: Journal, batches: Batches, pace: bool, progress: Callable[[int], None]) -> None:
         super().__init__(name="capture", daemon=True)
         self.error: Exception | None = None
         self.pipeline: Pipeline
-        self._journal, self._path, self._pace, self._progress = journal, path, pace, progress
+        self._journal, self._batches, self._pace, self._progress = journal, batches, pace, progress
         self._stopping = threading.Event()
 
     def reconcile(self, config: Config) -> None:
@@ -65,8 +69,7 @@ class _CaptureFeed(threading.Thread):
 
     def run(self) -> None:
         try:
-            batches = read_capture(self._path)
-            for batch, done in self._at_recorded_pace(batches) if self._pace else batches:
+            for batch, done in self._at_recorded_pace() if self._pace else self._batches:
                 batch.mapping_version = self._mapping_version
                 self._append(batch)
                 self._progress(done)
@@ -86,15 +89,28 @@ class _CaptureFeed(threading.Thread):
                 if self._stopping.wait(0.02):
                     return
 
-    def _at_recorded_pace(self, batches: Iterator[tuple[Batch, int]]) -> Iterator[tuple[Batch, int]]:
+    def _at_recorded_pace(self) -> Batches:
         offset = None
-        for batch, done in batches:
+        for batch, done in self._batches:
             messages = zip(batch.topics, batch.payloads, batch.times, strict=True)
             for _, run in itertools.groupby(messages, key=lambda message: message[2] // (SECOND // 50)):
                 topics, payloads, times = map(list, zip(*run, strict=True))
                 offset = time.monotonic() - times[0] / SECOND if offset is None else offset
                 self._stopping.wait(times[0] / SECOND + offset - time.monotonic())
                 yield Batch(batch.source, 0, topics, payloads, times), done
+
+
+def _read_ahead(path: Path, folder: DataFolder) -> Batches:
+    """Read it all first: a bad line must not leave half of the capture stored, to be stored again after the fix."""
+    spool, count = tempfile.TemporaryFile(dir=folder.path), 0  # noqa: SIM115  It lives as long as the result.
+    try:
+        for item in read_capture(path):
+            pickle.dump(item, spool)
+            count += 1
+        spool.seek(0)
+    except OSError as error:
+        raise UnavailableError(f"cannot copy the capture into {folder.path}: {error.strerror}") from None
+    return (pickle.load(spool) for _ in range(count))
 
 
 def _check_stores(pipeline: Pipeline) -> None:
@@ -105,19 +121,17 @@ def _check_stores(pipeline: Pipeline) -> None:
 def _start(
     folder: DataFolder, path: Path, pace: bool, progress: Callable[[int], None]
 ) -> tuple[Pipeline, _CaptureFeed]:
-    if path.is_file():  # A bad line must not leave half of the capture stored, to be stored again after the fix.
-        for _ in read_capture(path):
-            pass
+    tune_process()
+    batches = _read_ahead(path, folder)
     with ConfigStore(folder).edit() as config:
         if not config.last_subscription_id:  # No node has run here, so do as one with no script would.
             everything = TopicRule("#", DEFAULT_DBMS, dynamic=True)
             config.subscriptions.append(Subscription(1, RestSource(), [everything], from_startup=True))
             config.last_subscription_id = 1
-    tune_process()
     feeds: list[_CaptureFeed] = []
 
     def make_feed(config: ConfigStore, journal: Journal) -> _CaptureFeed:
-        feeds.append(_CaptureFeed(journal, path, pace, progress))
+        feeds.append(_CaptureFeed(journal, batches, pace, progress))
         return feeds[0]
 
     pipeline = Pipeline(folder, make_feed)

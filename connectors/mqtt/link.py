@@ -31,8 +31,9 @@ _READ_BYTES = 256 * 1024
 _BATCH_BYTES = 2 * 1024 * 1024
 # A sync costs the same for ten messages as for a thousand, so we go on reading while a stream keeps coming.
 _STREAM_MESSAGES = 20
-_GAP_SECONDS = 0.001
-_GATHER_SECONDS = 0.02
+# While we do not read, TCP joins the broker's small writes, which saves it a fifth of its time.
+_FIRST_GAP_SECONDS, _LAST_GAP_SECONDS = 0.001, 0.05
+_GATHER_SECONDS = 0.1
 
 
 class _VersionError(UnavailableError):
@@ -81,6 +82,7 @@ class Link:
         self._qos_2_ids: list[bytes] = []
         self._accepted: ReasonCode | None = None
         self._lost = ""
+        self._gap = _FIRST_GAP_SECONDS
         self._pinged = time.monotonic()
         topics: Memo[bytes, str] = Memo(lambda raw: raw.decode(errors="replace"))
         self._framer = Framer(self.arrivals, topics, Limits().message_bytes + HEADER_BYTES, cut=True)
@@ -143,9 +145,11 @@ class Link:
         deadline = time.monotonic() + _GATHER_SECONDS
         streaming = len(self.arrivals) > _STREAM_MESSAGES
         while streaming and size < _BATCH_BYTES and time.monotonic() < deadline:
-            time.sleep(_GAP_SECONDS)
+            time.sleep(self._gap)
             more = self._read()
-            size, streaming = size + more, more > 0
+            size, streaming, self._gap = size + more, more > 0, min(self._gap * 2, _LAST_GAP_SECONDS)
+        if not streaming:  # The broker may be waiting for our acknowledgements.
+            self._gap = _FIRST_GAP_SECONDS
 
     def acknowledge(self) -> None:
         """Acknowledge every message received so far."""

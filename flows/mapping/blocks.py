@@ -82,7 +82,7 @@ class BlockMaker:
         (plan,), limit = route.plans, route.mapping.limits.message_bytes
         try:
             if may_repeat_too_much(readings, len(payload), limit):
-                check_repeats(plan, scopes(plan, parse(payload)), len(payload), limit)
+                check_repeats(plan, scopes(plan, parse(payload), readings), len(payload), limit)
         except LimitError:
             return True
         return False

@@ -3,11 +3,13 @@
 import json
 import math
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from storage.errors import HeadraceError, LimitError
+
+T = TypeVar("T")
 
 _decode = msgspec.json.Decoder().decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -29,7 +31,7 @@ class Element(NamedTuple):
         return b"[%b]" % self.json if self.nested and self.json.startswith(b"[") else self.json
 
 
-def split_message(payload: bytes, encoding: str) -> list[Element]:
+def split_message(payload: bytes, encoding: str, max_rows: int) -> list[Element]:
     try:
         text = payload.decode(encoding).removeprefix("\ufeff").rstrip("\0" + _BLANKS).lstrip(_BLANKS)
     except UnicodeError as error:
@@ -37,25 +39,35 @@ def split_message(payload: bytes, encoding: str) -> list[Element]:
     if not text:
         return []
     if text[0] not in "{[":
-        return _split_bare(text)
+        return _split_bare(text, max_rows)
     try:
-        return _split_json(text)
+        return _split_json(text, max_rows)
+    except LimitError:
+        raise
     except HeadraceError:
         if "\n" in text and _is_json_lines(lines := text.split("\n")):
-            return _line_elements(lines)
+            return _line_elements(lines, max_rows)
         raise
 
 
-def _split_json(text: str) -> list[Element]:
+def within_row_limit(parts: list[T], limit: int) -> list[T]:
+    """A row costs a hundred times the two bytes that can ask for it."""
+    if len(parts) > limit:
+        raise LimitError(f"the message has too many rows (message_rows = {limit})")
+    return parts
+
+
+def _split_json(text: str, max_rows: int) -> list[Element]:
     if text[0] == "{":
         element = Element(text.encode(errors="replace"))
         if "\n" in text:  # It could be JSON lines. If it is not, `parse` will say what is wrong with it.
             parse(element.json)
         return [element]
     try:
-        return [Element(bytes(raw), True) for raw in _split_array(text)]
+        return [Element(bytes(raw), True) for raw in within_row_limit(_split_array(text), max_rows)]
     except (ValueError, RecursionError):
-        return [Element(json.dumps(entry).encode(), True) for entry in _parse_leniently(text)]
+        entries = within_row_limit(_parse_leniently(text), max_rows)
+        return [Element(json.dumps(entry).encode(), True) for entry in entries]
 
 
 def _is_json(text: str) -> bool:
@@ -71,8 +83,10 @@ def _is_json_lines(lines: list[str]) -> bool:
     return _is_json(lines[0]) or all(line.startswith("{") for line in lines if line.strip(_BLANKS))
 
 
-def _line_elements(lines: list[str]) -> list[Element]:
-    return [_line_element(kept) for line in lines if (kept := line.strip(_BLANKS))]
+def _line_elements(lines: list[str], max_rows: int) -> list[Element]:
+    return list(
+        map(_line_element, within_row_limit([kept for line in lines if (kept := line.strip(_BLANKS))], max_rows))
+    )
 
 
 def _line_element(line: str) -> Element:
@@ -81,10 +95,10 @@ def _line_element(line: str) -> Element:
     return Element(line.encode(errors="replace"), True)
 
 
-def _split_bare(text: str) -> list[Element]:
+def _split_bare(text: str, max_rows: int) -> list[Element]:
     lines = text.split("\n")
     if _SCALAR_START.match(text) and all(_is_json(line) for line in lines if line.strip(_BLANKS)):
-        return _line_elements(lines)
+        return _line_elements(lines, max_rows)
     return [Element(json.dumps(text).encode())]
 
 

@@ -6,9 +6,10 @@ from functools import lru_cache
 from flows.mapping.blocks import BlockMaker, ByShape
 from flows.mapping.decode import Element
 from flows.mapping.messages import Messages, Record
-from flows.mapping.routes import Counts, Routes
+from flows.mapping.routes import Counts, Route, Routes
 from flows.mapping.teacher import Teacher
 from flows.mapping.work import Work
+from storage.config.settings import Limits
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError
 
@@ -30,10 +31,10 @@ class Extractor:
         )
 
     def extract_fields(self, work: Work) -> Work:
-        oversize = self._gather(work)
+        large = self._gather(work)
         messages, decoded = work.messages, ByShape()
         for index, (route, payload) in enumerate(zip(messages.routes, messages.payloads, strict=True)):
-            if not oversize and (shape := route.learner.shape or self._teacher.lend(route, payload)):
+            if not (large and index in large) and (shape := route.learner.shape or self._teacher.lend(route, payload)):
                 try:
                     document = shape.decode(payload)
                 except (ValueError, RecursionError):
@@ -46,44 +47,45 @@ class Extractor:
             self._miss(work, index, decoded)
         if decoded:
             BlockMaker(work, self._teacher, self._smallest_block or 0).make(decoded)
-        if work.first_pass:
-            _count(messages)
         return work
 
-    def _gather(self, work: Work) -> bool:
-        """Lay the batches end to end. True if some message is past the size limit."""
+    def _gather(self, work: Work) -> set[int]:
+        """Lay the batches end to end. Gives the messages that may be past a limit, which no shape must decode whole."""
         messages = work.messages = Messages(self._next_message)
-        oversize = False
+        large: set[int] = set()
         for number, batch in work.batches:
             if batch.replay_store in work.outputs:
                 work.outputs[batch.replay_store].replayed += batch.replay_ids
             if not batch.topics:
                 work.flush = True
                 continue
-            routes = self._routes(batch.source, batch.mapping_version, batch.replay_policy)
-            messages.routes += map(routes.__getitem__, batch.topics)
+            known = self._routes(batch.source, batch.mapping_version, batch.replay_policy)
+            routes = list(map(known.__getitem__, batch.topics))
+            large.update(len(messages.routes) + place for place in _large(batch.payloads, routes[0].mapping.limits))
+            if work.first_pass:
+                _count(routes, batch.times[-1])
+            messages.routes += routes
             messages.payloads += batch.payloads
             messages.times += batch.times
             messages.batch_numbers += [number] * len(batch.topics)
-            limit = messages.routes[-1].mapping.limits.message_bytes
-            work.size += (size := sum(map(len, batch.payloads)))
-            oversize = oversize or (size > limit and max(map(len, batch.payloads)) > limit)
+            work.size += sum(map(len, batch.payloads))
         work.batches = []
         self._next_message += len(messages.routes)
-        return oversize
+        return large
 
     def _miss(self, work: Work, index: int, decoded: ByShape) -> None:
         messages = work.messages
         route = messages.routes[index]
         try:
             elements = messages.elements(index)
+            by_element = len(elements) > 1 and len(route.plans) == 1 and not route.plans[0].readings
+            records = [] if by_element else messages.records(index, elements)
         except HeadraceError as error:
             work.keep(Record(messages.order(index), route, None, error=str(error)))
             return
-        if len(elements) > 1 and len(route.plans) == 1 and not route.plans[0].readings:
+        if by_element:
             self._miss_by_element(work, index, elements, decoded)
             return
-        records = messages.records(index, elements)
         for record in records:
             work.keep(record)
         if records:
@@ -114,8 +116,18 @@ class Extractor:
             messages.routes[index].counts.empty += 1
 
 
-def _count(messages: Messages) -> None:
-    latest = dict(zip(messages.routes, messages.times, strict=True))
-    for route, count in Counter(messages.routes).items():
+def _large(payloads: list[bytes], limits: Limits) -> list[int]:
+    safe = min(limits.message_bytes, 2 * limits.message_rows)  # A row takes a digit and a comma at the least.
+    if max(map(len, payloads)) <= safe:
+        return []
+    return [
+        place
+        for place, payload in enumerate(payloads)
+        if len(payload) > limits.message_bytes or payload.count(b",") >= limits.message_rows
+    ]
+
+
+def _count(routes: list[Route], arrival: int) -> None:
+    for route, count in Counter(routes).items():
         route.counts.messages += count
-        route.counts.last_message = max(latest[route], route.counts.last_message or 0)
+        route.counts.last_message = max(arrival, route.counts.last_message or 0)

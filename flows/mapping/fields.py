@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from flows.mapping.conversions import TYPE_WORDS, convert, parse_type
+from flows.mapping.decode import within_row_limit
 from flows.mapping.plans import Fixed, Getter, MappedColumn, Plan, Scope
 from flows.mapping.times import ROW_TIME_RANKS, clock_is_set, parse_epoch
 from flows.mapping.values import (
@@ -43,13 +44,14 @@ def is_empty(value: object) -> bool:
     return value is None or value == {}
 
 
-def scopes(plan: Plan, message: dict[str, Any]) -> list[Scope]:
+def scopes(plan: Plan, message: dict[str, Any], max_rows: int) -> list[Scope]:
     """One for each row that the message should give."""
     readings: Any = message if plan.readings else None
     for name in plan.readings or ():
         readings = readings.get(name) if type(readings) is dict else None
     if type(readings) is list and not all(map(is_empty, readings)):
-        return [(entry if is_empty(entry) else as_object(entry), message, i) for i, entry in enumerate(readings)]
+        entries = enumerate(within_row_limit(readings, max_rows))
+        return [(entry if is_empty(entry) else as_object(entry), message, index) for index, entry in entries]
     return [(message, message, None)]
 
 

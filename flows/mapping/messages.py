@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from flows.mapping.decode import Element, check_nesting, parse, split_message
+from flows.mapping.decode import Element, check_nesting, parse, split_message, within_row_limit
 from flows.mapping.fields import (
     Fields,
     OuterFields,
@@ -74,7 +74,7 @@ class Messages:
             raise HeadraceError(route.refusal)
         if len(payload) > (limit := route.mapping.limits.message_bytes):
             raise LimitError(f"the message is too large (message_bytes = {limit})")
-        return split_message(payload, route.rule.encoding)
+        return split_message(payload, route.rule.encoding, route.mapping.limits.message_rows)
 
     def records(self, index: int, elements: list[Element], first_part: int = 0) -> list[Record]:
         return [self._filled(record) for record in self._parts(index, elements, first_part)]
@@ -83,6 +83,7 @@ class Messages:
         parts: list[Record] = []
         for element in elements:
             parts += self._element_parts(index, element, first_part + len(parts))
+            within_row_limit(parts, self.routes[index].mapping.limits.message_rows * len(self.routes[index].plans))
         return parts
 
     def _element_parts(self, index: int, element: Element, part: int) -> list[Record]:
@@ -100,7 +101,7 @@ class Messages:
         records: list[Record] = []
         message, bare = as_object(value), type(value) is not dict
         for plan in route.plans:
-            readings = scopes(plan, message)
+            readings = scopes(plan, message, route.mapping.limits.message_rows)
             check_repeats(plan, readings, len(element.json), route.mapping.limits.message_bytes)
             outer = OuterFields(plan, readings, arrival) if readings[0][2] is not None and plan.generic else None
             for scope in readings:

@@ -86,7 +86,7 @@ def _read(form: Form, sent: list[Any], zone: tzinfo, doubts: list[pl.Series]) ->
         case Form.BIG:
             doubts.append((column <= LARGEST_EXACT) & (column >= -LARGEST_EXACT))
         case Form.TEXT:
-            doubts.append(column.str.contains(f"^{times.ISO_START}|\\x00"))
+            doubts += column.str.contains(f"^{times.ISO_START}"), column.str.contains("\0", literal=True)
         case Form.ANY_TEXT:
             doubts.append(column.str.contains("\0", literal=True))
         case Form.NAME:

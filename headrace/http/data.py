@@ -48,7 +48,7 @@ class DataPath:
             payload = await STREAMS.run(_decompress, payload, encoding, config.limits.message_bytes + 1)
             body.check(len(payload))
         if source == PUT and not _is_json(payload):
-            await STREAMS.run(_refuse_unreadable, payload)
+            await STREAMS.run(_refuse_unreadable, payload, config.limits.message_rows)
         try:
             await self.intake.accept(source, topic, payload)
         except UnavailableError as error:
@@ -103,10 +103,10 @@ def _is_json(payload: bytes) -> bool:
     return True
 
 
-def _refuse_unreadable(payload: bytes) -> None:
+def _refuse_unreadable(payload: bytes, max_rows: int) -> None:
     """AnyLog's clients expect an error from a PUT with no data in it. Bad parts of any other become rejects."""
     first_error = None
-    for element in split_message(payload, "utf-8"):
+    for element in split_message(payload, "utf-8", max_rows):
         try:
             parse(element.json)
         except HeadraceError as error:

@@ -7,6 +7,7 @@ MB = 1024 * 1024
 
 class Limits(Struct):
     message_bytes: int = 16 * MB
+    message_rows: int = 1_000_000
     nesting: int = 32
     topic_levels: int = 64
     tables: int = 20_000

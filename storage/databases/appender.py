@@ -117,10 +117,10 @@ class Appender:
             if key not in known:
                 columns = self._match(schema, layout, target.record.columns, shapes[relation])
                 known[key] = columns, runs.setdefault(columns, [])
-            known[key][1].append(Run(relation, offset, length))
+            known[key][1].append(Run(relation, offset, length, length == self.window.counts[number]))
         for columns, its_runs in runs.items():
             if self._careful or columns.retyped:
-                for relation, offset, length in its_runs:
+                for relation, offset, length, _ in its_runs:
                     before = len(self.refused)
                     self._append_with_care(relation, frame.slice(offset, length), columns)
                     lost[frame[TABLE][offset]] += len(self.refused) - before

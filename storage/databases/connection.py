@@ -54,6 +54,7 @@ class Run(NamedTuple):
     relation: str
     offset: int
     length: int
+    ends_table: bool = False  # Its row ids are consecutive, and above all others of its table.
 
 
 class NewRelation(NamedTuple):

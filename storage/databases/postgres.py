@@ -174,7 +174,7 @@ class PostgresConnection(Connection):
         short = [run for run in runs if run.length < _SHORT_RUN]
         if len(short) >= _RUNS_WORTH_STAGING and self._stage(frame, [*types, ColumnType.TEXT], short):
             runs = [run for run in runs if run.length >= _SHORT_RUN]
-        for relation, offset, length in runs:
+        for relation, offset, length, _ in runs:
             self.insert(relation, frame.slice(offset, length))
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
@@ -187,7 +187,7 @@ class PostgresConnection(Connection):
             return False
         stage = self._stages.setdefault(declared, f"_headrace_stage_{len(self._stages)}")
         places = (
-            pl.DataFrame(runs, schema=["relation", "offset", "length"], orient="row")
+            pl.DataFrame([run[:3] for run in runs], schema=["relation", "offset", "length"], orient="row")
             .select("relation", place=pl.int_ranges("offset", pl.col("offset") + pl.col("length")))
             .explode("place")
         )

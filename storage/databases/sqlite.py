@@ -40,10 +40,11 @@ _SAME = {type: ("integer", "int") if name == "integer" else (name,) for type, na
 _SAMPLES = {"real": "0.0", "integer": "0", "text": "''", "blob": "x'00'"}
 BUSY_MILLISECONDS = 5000
 _PRAGMAS = (
+    "page_size = 8192",
     "journal_mode = wal",
     "synchronous = full",
     "cache_size = -32000",
-    "wal_autocheckpoint = 8000",
+    "wal_autocheckpoint = 4000",
     "journal_size_limit = 67108864",
 )
 # The driver gives one status for nearly every failure, so only SQLite's words tell an outage from a refusal.
@@ -52,8 +53,9 @@ _OUTAGE = re.compile(
     "|is malformed|malformed database|unable to open|readonly database|not a database|locking protocol"
 )
 _VIEW_TERMS = 400  # SQLite takes 500.
-_ROWS_A_STATEMENT = 16
-_MANY_ROWS = 256
+_ROWS_A_STATEMENT = 4
+_NARROW = 16  # With more columns, laying rows side by side costs more than it saves.
+_MANY_ROWS = 200
 
 
 class SqliteConnection(Connection):
@@ -204,21 +206,24 @@ class SqliteConnection(Connection):
             self.execute(f"insert into {quote(name)} ({columns}) select {columns} from {quote(source)} where {rows}")
 
     def append(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run], member: str) -> None:
-        """Many rows to a statement halve SQLite's cost, which repays laying long runs out side by side."""
-        columns = f"(tsd_name, {', '.join(map(quote, frame.columns))}) values"
-        row = f"({literal(member)}{', ?' * frame.width})"
-        together = max(1, min(_ROWS_A_STATEMENT, 256 // frame.width))
-        long_runs = [run for run in runs if run.length >= _MANY_ROWS] if together > 1 else []
-        if long_runs:
-            wide, rows, done = _side_by_side(frame, long_runs, together), ", ".join([row] * together), 0
-        for relation, offset, length in runs:
-            into = f"insert into {quote(relation)} {columns}"
-            if long_runs and length >= _MANY_ROWS:
-                count = length // together
-                self.execute(f"{into} {rows}", wide.slice(done, count))
-                done, offset, length = done + count, offset + count * together, length % together
-            if length:
-                self.execute(f"{into} {row}", frame.slice(offset, length))
+        """In a long run, all but the first few rows go several to a statement, and SQLite counts on from their id."""
+
+        def insert(names: Sequence[str], rows: int) -> str:
+            row = f"({literal(member)}{', ?' * len(names)})"
+            return f"(tsd_name, {', '.join(map(quote, names))}) values {', '.join([row] * rows)}"
+
+        values = frame.drop("row_id")
+        together = _ROWS_A_STATEMENT if frame.width <= _NARROW else 1
+        tails = {run: (run.length - 1) // together for run in runs if run.ends_table and run.length >= _MANY_ROWS}
+        wide, done = _side_by_side(values, tails, together) if tails else values, 0
+        with_ids, without_ids = insert(frame.columns, 1), insert(values.columns, together)
+        for run in runs:
+            into, count = f"insert into {quote(run.relation)}", tails.get(run, 0)
+            head = run.length - count * together
+            self.execute(f"{into} {with_ids}", frame.slice(run.offset, head))
+            if count:
+                self.execute(f"{into} {without_ids}", wide.slice(done if together > 1 else run.offset + head, count))
+                done += count
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         self.execute(f"insert into {table} ({', '.join(frame.columns)}) values ({', '.join('?' * frame.width)})", frame)
@@ -272,10 +277,12 @@ def _index_sql(relation: str, column: str) -> str:
     return f"create index {quote(f'_headrace_{relation}_{secrets.token_hex(4)}')} on {quote(relation)} ([{column}])"
 
 
-def _side_by_side(frame: pl.DataFrame, runs: Sequence[Run], together: int) -> pl.DataFrame:
-    """Each row of the result holds several adjacent rows of a run. What is left over from a run is not there."""
-    spans = {"from": [run.offset for run in runs], "to": [run.offset + run.length - together + 1 for run in runs]}
-    firsts = pl.DataFrame(spans).select(pl.int_ranges("from", "to", together, dtype=pl.UInt32).explode()).to_series()
+def _side_by_side(frame: pl.DataFrame, tails: Mapping[Run, int], together: int) -> pl.DataFrame:
+    """The end of each run, as that many rows that each hold several adjacent ones."""
+    if together == 1:
+        return frame
+    ends = [(run.offset + run.length, count * together) for run, count in tails.items()]
+    firsts = pl.Series([place for end, rows in ends for place in range(end - rows, end, together)], dtype=pl.UInt32)
     return pl.DataFrame(
         [column.alias(f"{column.name} {place}") for place in range(together) for column in frame[firsts + place]]
     )

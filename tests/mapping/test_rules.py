@@ -281,6 +281,17 @@ def test_rows_with_few_of_many_columns(node):
     assert node().send(rows).rows() == rows
 
 
+@pytest.mark.parametrize(
+    ("options", "form"),
+    [({}, "[%s]"), ({}, "%s"), ({"readings": "r"}, '{"r":[%s]}'), ({"readings": "r"}, '[{"r":[1,1]},{"r":[%s]}]')],
+)
+def test_a_message_with_too_many_rows_is_one_reject(node, options, form):
+    allowed, refused = (form % ("\n" if form == "%s" else ",").join("1" * rows) for rows in (3, 6 - form.count("1")))
+    mapper = node(generic(**options), message_rows=5).send(allowed, allowed, refused)
+    assert len(mapper.rows()) == 2 * allowed.count("1")
+    assert ["message_rows = 5" in reject.reason for reject in mapper.rejects] == [True]
+
+
 def test_nesting_too_deep_to_parse(node):
     (reject,) = node().send(b'{"a":' * 100_000 + b"1" + b"}" * 100_000).rejects
     assert "nesting" in reject.reason

@@ -20,6 +20,7 @@ def _whole_seconds(text: str) -> int:
 _SECONDS = Kind("a duration from 1 second to 1 day", _whole_seconds, DURATION.take)
 _LIMITS = (
     Option("message_bytes", SIZE, "The largest message"),
+    Option("message_rows", whole_number(1, 50_000_000), "The most rows from one message"),
     Option("nesting", whole_number(1, 200), "How deep a payload may nest"),
     Option("topic_levels", whole_number(1, 200), "The most levels in a topic"),
     Option("tables", whole_number(1), "The most tables in a database"),
