@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -9,12 +10,15 @@ import polars as pl
 from flows.mapping.decode import parse
 from flows.mapping.fields import check_repeats, may_repeat_too_much, scopes
 from flows.mapping.messages import PART_BITS, Messages
+from flows.mapping.routes import Route
 from flows.mapping.shapes import Shape
 from flows.mapping.teacher import Teacher
-from flows.mapping.vectors import columns_of
+from flows.mapping.vectors import Sent, as_sent, columns_of
 from flows.mapping.work import ROUTE, Block, Work
 from storage.errors import LimitError
 from storage.rows import ORDER
+
+_CHUNK_ROWS = 1000
 
 
 @dataclass(slots=True)
@@ -26,9 +30,14 @@ class _Decoded:
     # Single elements of the messages that it could not take whole.
     elements: list[Any] = field(default_factory=list)
     element_orders: list[int] = field(default_factory=list)
+    # Documents go from there to rows, and rows to chunks of columns.
+    rows: list[Any] = field(default_factory=list)
+    outer_rows: list[Any] = field(default_factory=list)  # For each row, the message that its readings came in.
+    chunks: list[Sent] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)  # Of rows, for each of the first `indexes`.
 
 
-class ByShape(dict[Shape, _Decoded]):
+class _ByShape(dict[Shape, _Decoded]):
     def __missing__(self, shape: Shape) -> _Decoded:
         return self.setdefault(shape, _Decoded())
 
@@ -36,32 +45,63 @@ class ByShape(dict[Shape, _Decoded]):
 class BlockMaker:
     def __init__(self, work: Work, teacher: Teacher, smallest: int) -> None:
         self._work, self._messages, self._teacher, self._smallest = work, work.messages, teacher, smallest
-        self._routes = list(dict.fromkeys(work.messages.routes))
+        self.decoded = _ByShape()
+
+    def condense(self) -> None:
+        """Turn objects into columns while they are in the processor's cache, which halves the cost of both."""
+        for shape, taken in self.decoded.items():
+            if taken.documents:
+                self._unpack(shape, taken)
+            if len(taken.rows) >= _CHUNK_ROWS:
+                taken.chunks.append(as_sent(shape, taken.rows, taken.outer_rows))
+                taken.rows, taken.outer_rows = [], []
+
+    def finish(self) -> None:
+        for shape, taken in self.decoded.items():
+            if 0 in taken.counts and self._work.first_pass:
+                for index, count in zip(taken.indexes, taken.counts, strict=True):
+                    self._messages.routes[index].counts.empty += not count
+            rows = taken.rows + taken.elements
+            if not taken.chunks and len(rows) < self._smallest:
+                self._look_again(_listed_orders(self._messages, taken), teach=False)
+            elif rows or taken.chunks:
+                chunks = [*taken.chunks, as_sent(shape, rows, taken.outer_rows)]
+                sent = {key: pl.concat([chunk[key] for chunk in chunks], rechunk=True) for key in chunks[0]}
+                self._make_block(shape, sent, _orders(self._messages, taken))
+
+    def _unpack(self, shape: Shape, taken: _Decoded) -> None:
+        if shape.outline.readings:
+            lists = self._readings(shape, taken)
+            counts = list(map(len, lists))
+            taken.outer_rows += itertools.chain.from_iterable(map(itertools.repeat, taken.documents, counts))
+        elif list in set(map(type, taken.documents)):
+            lists = [document if type(document) is list else [document] for document in taken.documents]
+            counts = list(map(len, lists))
+        else:
+            lists, counts = [taken.documents], [1] * len(taken.documents)
+        for rows in lists:
+            taken.rows += rows
+        taken.counts += counts
+        taken.documents = []
+
+    @cached_property
+    def _routes(self) -> list[Route]:
+        return list(dict.fromkeys(self._messages.routes))
+
+    @cached_property
+    def _about_messages(self) -> pl.DataFrame:
         places = {route: place for place, route in enumerate(self._routes)}
-        self._about_messages = pl.DataFrame(
+        return pl.DataFrame(
             {
-                ROUTE: pl.Series(list(map(places.__getitem__, work.messages.routes)), dtype=pl.UInt32),
-                "insert_timestamp": pl.Series(work.messages.times, dtype=pl.Int64),
-                "tsd_id": pl.Series(work.messages.batch_numbers, dtype=pl.Int64),
+                ROUTE: pl.Series(list(map(places.__getitem__, self._messages.routes)), dtype=pl.UInt32),
+                "insert_timestamp": pl.Series(self._messages.times, dtype=pl.Int64),
+                "tsd_id": pl.Series(self._messages.batch_numbers, dtype=pl.Int64),
             }
         )
 
-    def make(self, decoded: ByShape) -> None:
-        for shape, taken in decoded.items():
-            if shape.outline.readings:
-                self._set_aside_lists(shape, taken)
-            rows, outer_rows, counts = _rows_of(shape, taken)
-            if counts and self._work.first_pass:
-                for index, count in zip(taken.indexes, counts, strict=True):
-                    self._messages.routes[index].counts.empty += not count
-            if len(rows) < self._smallest:
-                self._look_again(_listed_orders(self._messages, taken, counts), teach=False)
-            elif rows:
-                self._make_block(shape, rows, outer_rows, _orders(self._messages, taken, counts))
-
-    def _make_block(self, shape: Shape, rows: list[Any], outer_rows: list[Any], orders: pl.Series) -> None:
+    def _make_block(self, shape: Shape, sent: Sent, orders: pl.Series) -> None:
         frame = self._about_messages[orders // (1 << PART_BITS) - self._messages.first]
-        columns, doubtful = columns_of(shape, rows, outer_rows, frame["insert_timestamp"])
+        columns, doubtful = columns_of(shape, sent, frame["insert_timestamp"])
         frame = frame.hstack([orders.alias(ORDER), *columns])
         if doubtful.any():
             self._look_again(orders.filter(doubtful).to_list(), teach=True)
@@ -69,13 +109,14 @@ class BlockMaker:
         if frame.height:
             self._work.blocks.append(Block(shape, frame, self._routes))
 
-    def _set_aside_lists(self, shape: Shape, taken: _Decoded) -> None:
-        """A message with no readings is one row, and one with too many is a reject."""
-        lists = shape.pluck[True, shape.outline.readings or ()](taken.documents)
-        for place, index in reversed(list(enumerate(taken.indexes))):
+    def _readings(self, shape: Shape, taken: _Decoded) -> list[list[Any]]:
+        """Each document's. One with none is a row of its own and one with too many a reject, so those are taken out."""
+        lists, done = shape.pluck[True, shape.outline.readings or ()](taken.documents), len(taken.counts)
+        for place, index in reversed(list(enumerate(taken.indexes[done:]))):
             if not lists[place] or self._repeats_too_much(index, len(lists[place])):
-                del taken.documents[place], taken.indexes[place]
+                del lists[place], taken.documents[place], taken.indexes[done + place]
                 self._look_again([self._messages.order(index)], teach=False)
+        return lists
 
     def _repeats_too_much(self, index: int, readings: int) -> bool:
         route, payload = self._messages.routes[index], self._messages.payloads[index]
@@ -99,28 +140,14 @@ class BlockMaker:
                 messages.routes[index].counts.empty += self._work.first_pass
 
 
-def _rows_of(shape: Shape, taken: _Decoded) -> tuple[list[Any], list[Any], list[int] | None]:
-    """The rows; for each, the message that its readings came in; and each message's count, unless all have one."""
-    documents = taken.documents
-    if shape.outline.readings:
-        lists = shape.pluck[True, shape.outline.readings](documents)
-        counts = list(map(len, lists))
-        outer_rows = list(itertools.chain.from_iterable(map(itertools.repeat, documents, counts)))
-        return list(itertools.chain.from_iterable(lists)), outer_rows, counts
-    if list not in set(map(type, documents)):
-        return documents + taken.elements, [], None
-    lists = [document if type(document) is list else [document] for document in documents]
-    return list(itertools.chain(*lists, taken.elements)), [], list(map(len, lists))
-
-
-def _listed_orders(messages: Messages, taken: _Decoded, counts: list[int] | None) -> list[int]:
-    sizes = zip(taken.indexes, counts or itertools.repeat(1), strict=False)
+def _listed_orders(messages: Messages, taken: _Decoded) -> list[int]:
+    sizes = zip(taken.indexes, taken.counts, strict=True)
     return [messages.order(index, part) for index, count in sizes for part in range(count)] + taken.element_orders
 
 
-def _orders(messages: Messages, taken: _Decoded, counts: list[int] | None) -> pl.Series:
+def _orders(messages: Messages, taken: _Decoded) -> pl.Series:
     orders = (pl.Series(taken.indexes, dtype=pl.Int64) + messages.first) * (1 << PART_BITS)
-    if counts:
-        ends = orders + pl.Series(counts, dtype=pl.Int64)
+    if taken.counts.count(1) < len(taken.counts):
+        ends = orders + pl.Series(taken.counts, dtype=pl.Int64)
         orders = pl.int_ranges(orders, ends, eager=True).explode(empty_as_null=False)
     return orders.append(pl.Series(taken.element_orders, dtype=pl.Int64))

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import lru_cache
 
-from flows.mapping.blocks import BlockMaker, ByShape
+from flows.mapping.blocks import BlockMaker
 from flows.mapping.decode import Element
 from flows.mapping.messages import Messages, Record
 from flows.mapping.routes import Counts, Route, Routes
@@ -15,6 +15,7 @@ from storage.errors import HeadraceError
 
 # A block costs about as much as this many records, however few rows it has.
 SMALLEST_BLOCK = 48
+_SLICE_BYTES = 200_000
 
 
 class Extractor:
@@ -32,8 +33,17 @@ class Extractor:
 
     def extract_fields(self, work: Work) -> Work:
         large = self._gather(work)
-        messages, decoded = work.messages, ByShape()
-        for index, (route, payload) in enumerate(zip(messages.routes, messages.payloads, strict=True)):
+        blocks, count = BlockMaker(work, self._teacher, self._smallest_block or 0), len(work.messages.routes)
+        step = max(1, count * _SLICE_BYTES // max(work.size, 1))
+        for start in range(0, count, step):
+            self._decode(work, start, start + step, large, blocks)
+            blocks.condense()
+        blocks.finish()
+        return work
+
+    def _decode(self, work: Work, start: int, end: int, large: set[int], blocks: BlockMaker) -> None:
+        routes, payloads, decoded = work.messages.routes[start:end], work.messages.payloads[start:end], blocks.decoded
+        for index, route, payload in zip(range(start, end), routes, payloads, strict=False):
             if not (large and index in large) and (shape := route.learner.shape or self._teacher.lend(route, payload)):
                 try:
                     document = shape.decode(payload)
@@ -44,10 +54,7 @@ class Extractor:
                     taken.documents.append(document)
                     taken.indexes.append(index)
                     continue
-            self._miss(work, index, decoded)
-        if decoded:
-            BlockMaker(work, self._teacher, self._smallest_block or 0).make(decoded)
-        return work
+            self._miss(work, index, blocks)
 
     def _gather(self, work: Work) -> set[int]:
         """Lay the batches end to end. Gives the messages that may be past a limit, which no shape must decode whole."""
@@ -73,7 +80,7 @@ class Extractor:
         self._next_message += len(messages.routes)
         return large
 
-    def _miss(self, work: Work, index: int, decoded: ByShape) -> None:
+    def _miss(self, work: Work, index: int, blocks: BlockMaker) -> None:
         messages = work.messages
         route = messages.routes[index]
         try:
@@ -84,7 +91,7 @@ class Extractor:
             work.keep(Record(messages.order(index), route, None, error=str(error)))
             return
         if by_element:
-            self._miss_by_element(work, index, elements, decoded)
+            self._miss_by_element(work, index, elements, blocks)
             return
         for record in records:
             work.keep(record)
@@ -93,7 +100,7 @@ class Extractor:
         if work.first_pass and all(record.is_empty for record in records):
             route.counts.empty += 1
 
-    def _miss_by_element(self, work: Work, index: int, elements: list[Element], decoded: ByShape) -> None:
+    def _miss_by_element(self, work: Work, index: int, elements: list[Element], blocks: BlockMaker) -> None:
         """One odd element, or a shape not yet learned, must not slow down the thousand beside it."""
         messages = work.messages
         learner, first, empty = messages.routes[index].learner, messages.order(index), 0
@@ -104,7 +111,7 @@ class Extractor:
                 except (ValueError, RecursionError):
                     pass
                 else:
-                    taken = decoded[shape]
+                    taken = blocks.decoded[shape]
                     taken.elements.append(row)
                     taken.element_orders.append(first + part)
                     continue

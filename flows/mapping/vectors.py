@@ -12,11 +12,15 @@ from flows.mapping.conversions import NUMERIC_TEXT
 from flows.mapping.shapes import Form, Lane, Role, Shape
 from flows.mapping.values import Declared
 from storage.clock import to_micros
+from storage.ledger.tables import Key
 from storage.rows import WRITE_DTYPES
 from storage.types import LARGEST_EXACT, ROW_TIME
 
 TABLE_VALUE, DBMS_VALUE = "__table_value", "__dbms_value"
 
+Sent = dict[tuple[bool, Key], pl.Series]  # Fields as they came, by a lane's `outer` and `path`.
+
+_UNREAD = (Form.NULL, Form.UNUSED)
 _DTYPES: dict[Form, Any] = {
     Form.BOOL: pl.Boolean,
     **dict.fromkeys((Form.NUMBER, Form.EPOCH), pl.Float64),
@@ -27,24 +31,32 @@ _MAX_SPELLINGS = 8
 _SURE_TIMES = times.YEAR_1971, to_micros(datetime(2037, 1, 1, tzinfo=UTC))
 
 
-def columns_of(
-    shape: Shape, rows: list[Any], outer_rows: list[Any], arrival: pl.Series
-) -> tuple[list[pl.Series], pl.Series]:
+def as_sent(shape: Shape, rows: list[Any], outer_rows: list[Any]) -> Sent:
+    fields: Sent = {}
+    for lane in shape.lanes:
+        if lane.path and lane.form not in _UNREAD and (lane.outer, lane.path) not in fields:
+            values = outer_rows if lane.outer else rows
+            if not shape.outline.bare:
+                values = shape.pluck[lane.outer, lane.path](values)
+            if lane.form is Form.LIST:
+                values = [None if entries is None else msgspec.json.encode(entries).decode() for entries in values]
+            fields[lane.outer, lane.path] = pl.Series(values, dtype=_DTYPES.get(lane.form, pl.String))
+    return fields
+
+
+def columns_of(shape: Shape, sent: Sent, arrival: pl.Series) -> tuple[list[pl.Series], pl.Series]:
     """The row time, names and cells (named by their place in `shape.cells`), and a mask of the rows in doubt."""
     columns = {ROW_TIME: arrival}
     doubts: list[pl.Series] = []
     given: list[pl.Series] = []
     cell_numbers = {lane: str(number) for number, lane in enumerate(shape.cells)}
     for lane in shape.lanes:
-        if lane.form in (Form.NULL, Form.UNUSED):
+        if lane.form in _UNREAD:
             continue
         if not lane.path:
             columns[cell_numbers[lane]] = _constant(lane, arrival)
             continue
-        sent = outer_rows if lane.outer else rows
-        if not shape.outline.bare:
-            sent = shape.pluck[lane.outer, lane.path](sent)
-        column = _read(lane.form, sent, shape.outline.zone, doubts)
+        column = _read(lane.form, sent[lane.outer, lane.path], shape.outline.zone, doubts)
         if lane.role is Role.ROW_TIME:
             doubts.append((column < times.YEAR_1971) | (column - arrival > times.YEAR))
         elif lane.role is Role.NOT_A_TIME:
@@ -56,8 +68,8 @@ def columns_of(
             given.append(column)
     # A row with no values may be empty, or lack all that is mapped.
     if all(column.has_nulls() for column in given):
-        doubts.append(_all([column.is_null() for column in given], len(rows)))
-    doubtful = ~_all([~doubt.fill_null(False) for doubt in doubts if doubt.any()], len(rows))
+        doubts.append(_all([column.is_null() for column in given], len(arrival)))
+    doubtful = ~_all([~doubt.fill_null(False) for doubt in doubts if doubt.any()], len(arrival))
     return [column.alias(name) for name, column in columns.items()], doubtful
 
 
@@ -75,10 +87,7 @@ def _constant(lane: Lane, arrival: pl.Series) -> pl.Series:
     return pl.Series([lane.constant], dtype=WRITE_DTYPES[lane.cell.type]).new_from_index(0, len(arrival))
 
 
-def _read(form: Form, sent: list[Any], zone: tzinfo, doubts: list[pl.Series]) -> pl.Series:
-    if form is Form.LIST:
-        sent = [None if entries is None else msgspec.json.encode(entries).decode() for entries in sent]
-    column = pl.Series(sent, dtype=_DTYPES.get(form, pl.String))
+def _read(form: Form, column: pl.Series, zone: tzinfo, doubts: list[pl.Series]) -> pl.Series:
     match form:
         case Form.NUMBER | Form.INTEGER:
             if not _within(column, -LARGEST_EXACT, LARGEST_EXACT):

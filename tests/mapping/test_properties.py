@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flows.mapping import blocks, extract
 from flows.mapping.values import flatten
 from tests.mapping.harness import ALWAYS_FAST, GENERAL_ONLY, Mapper, generic, mapped
 
@@ -132,7 +133,9 @@ def compare_paths(name, seed):
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_neither_batching_nor_the_fast_path_changes_a_table(name):
+def test_neither_batching_nor_the_fast_path_changes_a_table(name, monkeypatch):
+    monkeypatch.setattr(extract, "_SLICE_BYTES", 600)
+    monkeypatch.setattr(blocks, "_CHUNK_ROWS", 7)
     assert sum(compare_paths(name, seed) for seed in range(25)) > 0
 
 
