@@ -121,7 +121,6 @@ def _check_stores(pipeline: Pipeline) -> None:
 def _start(
     folder: DataFolder, path: Path, pace: bool, progress: Callable[[int], None]
 ) -> tuple[Pipeline, _CaptureFeed]:
-    tune_process()
     batches = _read_ahead(path, folder)
     with ConfigStore(folder).edit() as config:
         if not config.last_subscription_id:  # No node has run here, so do as one with no script would.
@@ -165,6 +164,7 @@ def replay(
 
 def flow(capture: str, data: str | None = None, pace: bool = False) -> Dataflow:
     start_logging("replay")
+    tune_process()
     try:
         pipeline, feed = _start(folder_at(data), Path(capture), pace, lambda done: None)
     except HeadraceError as error:

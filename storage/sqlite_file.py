@@ -25,6 +25,10 @@ def check_format(store: object, version: int) -> None:
         )
 
 
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 class SqliteFile:
     """A connection that threads can share. A commit is synced to disk before it returns."""
 
@@ -32,7 +36,7 @@ class SqliteFile:
         self.path = path
         self._lock = threading.RLock()
         # SQLite's own waiting sleeps and retries, which lets one busy process starve another.
-        self._turn = os.open(path.with_suffix(".turn"), os.O_RDWR | os.O_CREAT, 0o600)
+        self._turn = open(path.with_suffix(".turn"), "ab", opener=_owner_only)  # noqa: SIM115
         with self._failing_clearly(), self._my_turn():
             with suppress(FileExistsError):
                 path.touch(mode=0o600, exist_ok=False)
@@ -68,7 +72,7 @@ class SqliteFile:
 
     def close(self) -> None:
         self._connection.close()
-        os.close(self._turn)
+        self._turn.close()
 
     @contextmanager
     def _my_turn(self) -> Iterator[None]:

@@ -92,8 +92,10 @@ def _replay(folder: DataFolder, capture: Path, pace: bool) -> str:
     from rich.console import Console
     from rich.progress import Progress
 
+    from flows.ingest import tune_process
     from flows.replay import replay
 
+    tune_process()
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Replaying", total=capture.stat().st_size)
         return str(replay(folder, capture, pace, progress=lambda position: bar.update(task, completed=position)))

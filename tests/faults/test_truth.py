@@ -151,6 +151,7 @@ def test_a_locked_file_builds_a_backlog_and_holds_up_no_other_database(node):
 def test_a_full_journal_holds_back_every_source(node, traps, broker):
     traps.arm("inserted-mydb", "hang")
     node.post("plant/meter", {"note": "x" * 2000})
+    wait_for(lambda: traps.victim("inserted-mydb"))
     node.command("set limit where journal_bytes = 1KB")
     refused = node.http.post("/data/plant/refused", content=b"1")
     assert refused.status_code == 503 and "journal_bytes" in refused.text

@@ -54,8 +54,10 @@ class Terminal:
 
     def expect(self, text, after=""):
         os.write(self.screen, after.encode())
+        poll = select.poll()
+        poll.register(self.screen, select.POLLIN)
         while text not in self.seen:
-            assert select.select([self.screen], [], [], 30 if self.process.poll() is None else 0)[0], self.seen
+            assert poll.poll(30_000 if self.process.poll() is None else 0), self.seen
             self.seen += os.read(self.screen, 65536).decode(errors="replace")
         before, _, self.seen = self.seen.partition(text)
         return before

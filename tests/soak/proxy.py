@@ -1,6 +1,6 @@
 """A TCP proxy on loopback, to cut connections at the worst moment."""
 
-import select
+import selectors
 import socket
 import threading
 from contextlib import suppress
@@ -34,11 +34,12 @@ class Proxy:
 
     def _carry(self, client):
         with suppress(OSError), client, socket.create_connection(self._target) as server:
-            show = self._tap()
+            show, ends = self._tap(), selectors.PollSelector()
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                ends.register(end, selectors.EVENT_READ)
             while not self.unplugged:
-                for end in select.select((client, server), (), (), 0.1)[0]:
+                for end in (key.fileobj for key, _ in ends.select(0.1)):
                     if not (data := end.recv(1 << 18)):
                         return
                     if end is server:
