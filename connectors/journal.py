@@ -53,12 +53,15 @@ class Batch(Struct, array_like=True):
             batches.append(batch)
         return batches
 
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
 
 class JournalFullError(UnavailableError):
     pass
 
 
-_decode = msgspec.msgpack.Decoder(Batch).decode
+decode_batch = msgspec.msgpack.Decoder(Batch).decode
 
 
 class Journal:
@@ -73,7 +76,9 @@ class Journal:
         `marks` are a source's own notes, such as Kafka offsets, and commit with the batches; an empty one is deleted.
         Raises UnavailableError, with nothing stored, on a full disk or if the journal already holds `limit` bytes.
         """
-        bodies = [msgspec.msgpack.encode(batch) for batch in batches]
+        return self.append_encoded([batch.encode() for batch in batches], limit, marks)
+
+    def append_encoded(self, bodies: Sequence[bytes], limit: int | None, marks: dict[str, bytes] | None = None) -> int:
         with self.file.transaction() as connection:
             total, trimmed = connection.execute(_ENDS).fetchone()
             if limit is not None and total - trimmed >= limit:
@@ -94,7 +99,7 @@ class Journal:
     def read(self, after: int, upto: int, max_bytes: int) -> list[tuple[int, Batch]]:
         """Numbered batches in `(after, upto]`, ending with the one that passes `max_bytes`."""
         rows = self.file.read(_READ, after, upto, max_bytes)
-        return [(number, _decode(body)) for number, body in rows]
+        return [(number, decode_batch(body)) for number, body in rows]
 
     def trim(self, upto: int) -> None:
         with self.file.transaction() as connection:

@@ -6,7 +6,6 @@ It uses the folder's subscriptions for their mappings, and connects to no broker
 import itertools
 import math
 import os
-import pickle
 import sys
 import tempfile
 import threading
@@ -19,7 +18,7 @@ from bytewax.dataflow import Dataflow
 from bytewax.testing import run_main
 
 from connectors.captures import read_capture
-from connectors.journal import Batch, Journal, JournalFullError
+from connectors.journal import Batch, Journal, JournalFullError, decode_batch
 from flows.dataflow import build, drain_on_signals
 from flows.ingest import folder_at, tune_process
 from flows.pipeline import Pipeline
@@ -33,9 +32,10 @@ from storage.folder import DataFolder
 from storage.status import SourceStatus
 from storage.terminal import start_logging
 
-Batches = Iterator[tuple[Batch, int]]  # Each with the bytes of the capture that it completes.
+Batches = Iterator[tuple[bytes, int]]  # Encoded, each with the bytes of the capture that it completes.
 
-_AHEAD_BYTES = 32 << 20  # How far reading may run ahead of storing.
+# How far reading may run ahead of storing: several windows, or mapping and writing would take turns.
+_AHEAD_BYTES = 256 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class _CaptureFeed(threading.Thread):
         self._stopping = threading.Event()
 
     def reconcile(self, config: Config) -> None:
-        self._mapping_version = config.mapping_version
+        """A capture is mapped as the folder stood when it was read."""
 
     def status(self) -> dict[str, SourceStatus]:
         return {}
@@ -69,9 +69,8 @@ class _CaptureFeed(threading.Thread):
 
     def run(self) -> None:
         try:
-            for batch, done in self._at_recorded_pace() if self._pace else self._batches:
-                batch.mapping_version = self._mapping_version
-                self._append(batch)
+            for body, done in self._at_recorded_pace() if self._pace else self._batches:
+                self._append(body)
                 self._progress(done)
                 if self._stopping.is_set():
                     raise HeadraceError("stopped before the end of the capture")
@@ -79,10 +78,10 @@ class _CaptureFeed(threading.Thread):
             self.error = error
         self.pipeline.stop(seconds=math.inf)
 
-    def _append(self, batch: Batch) -> None:
+    def _append(self, body: bytes) -> None:
         while True:
             try:
-                self._journal.append([batch], _AHEAD_BYTES)
+                self._journal.append_encoded([body], _AHEAD_BYTES)
                 return
             except JournalFullError:
                 _check_stores(self.pipeline)
@@ -91,26 +90,28 @@ class _CaptureFeed(threading.Thread):
 
     def _at_recorded_pace(self) -> Batches:
         offset = None
-        for batch, done in self._batches:
+        for body, done in self._batches:
+            batch = decode_batch(body)
             messages = zip(batch.topics, batch.payloads, batch.times, strict=True)
             for _, run in itertools.groupby(messages, key=lambda message: message[2] // (SECOND // 50)):
                 topics, payloads, times = map(list, zip(*run, strict=True))
                 offset = time.monotonic() - times[0] / SECOND if offset is None else offset
                 self._stopping.wait(times[0] / SECOND + offset - time.monotonic())
-                yield Batch(batch.source, 0, topics, payloads, times), done
+                yield Batch(batch.source, batch.mapping_version, topics, payloads, times).encode(), done
 
 
-def _read_ahead(path: Path, folder: DataFolder) -> Batches:
+def _read_ahead(path: Path, folder: DataFolder, mapping_version: int) -> Batches:
     """Read it all first: a bad line must not leave half of the capture stored, to be stored again after the fix."""
-    spool, count = tempfile.TemporaryFile(dir=folder.path), 0  # noqa: SIM115  It lives as long as the result.
+    spool = tempfile.TemporaryFile(dir=folder.path)  # noqa: SIM115  It lives as long as the result.
+    sizes = []
     try:
-        for item in read_capture(path):
-            pickle.dump(item, spool)
-            count += 1
+        for batch, done in read_capture(path):
+            batch.mapping_version = mapping_version
+            sizes.append((spool.write(batch.encode()), done))
         spool.seek(0)
     except OSError as error:
         raise UnavailableError(f"cannot copy the capture into {folder.path}: {error.strerror}") from None
-    return (pickle.load(spool) for _ in range(count))
+    return ((spool.read(size), done) for size, done in sizes)
 
 
 def _check_stores(pipeline: Pipeline) -> None:
@@ -121,12 +122,13 @@ def _check_stores(pipeline: Pipeline) -> None:
 def _start(
     folder: DataFolder, path: Path, pace: bool, progress: Callable[[int], None]
 ) -> tuple[Pipeline, _CaptureFeed]:
-    batches = _read_ahead(path, folder)
-    with ConfigStore(folder).edit() as config:
+    store = ConfigStore(folder)
+    with store.edit() as config:
         if not config.last_subscription_id:  # No node has run here, so do as one with no script would.
             everything = TopicRule("#", DEFAULT_DBMS, dynamic=True)
             config.subscriptions.append(Subscription(1, RestSource(), [everything], from_startup=True))
             config.last_subscription_id = 1
+    batches = _read_ahead(path, folder, store.read().mapping_version)
     feeds: list[_CaptureFeed] = []
 
     def make_feed(config: ConfigStore, journal: Journal) -> _CaptureFeed:
