@@ -1,5 +1,6 @@
 """One connection to a broker. paho connects, subscribes and keeps it alive; messages bypass it, through the Framer."""
 
+import ipaddress
 import select
 import socket
 import ssl
@@ -34,6 +35,8 @@ _STREAM_MESSAGES = 20
 # While we do not read, TCP joins the broker's small writes, which saves it a fifth of its time.
 _FIRST_GAP_SECONDS, _LAST_GAP_SECONDS = 0.001, 0.05
 _GATHER_SECONDS = 0.1
+# That joining starts once our receive buffer fills. A far broker needs a buffer that grows with the round trip.
+_LOCAL_BUFFER_BYTES = 96 * 1024
 
 
 class _VersionError(UnavailableError):
@@ -65,6 +68,12 @@ class _Paho(Client):
             raise BlockingIOError
         data, self._handed = self._handed[:bufsize], self._handed[bufsize:]
         return data
+
+
+def _tune(opened: socket.socket) -> None:
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if ipaddress.ip_address(opened.getpeername()[0]).is_loopback:
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _LOCAL_BUFFER_BYTES)
 
 
 class Link:
@@ -197,11 +206,11 @@ class Link:
             options = {"clean_start": not persistent, "properties": properties}
         try:
             self._paho.connect(source.host, source.port, _KEEP_ALIVE_SECONDS, **options)
+            if (opened := self._paho.socket()) is None:
+                raise UnavailableError("the broker closed the connection at once")
+            _tune(cast(socket.socket, opened))
         except (OSError, ValueError) as error:
             raise UnavailableError(f"cannot connect to {source.host}:{source.port}: {error}") from error
-        if (opened := self._paho.socket()) is None:
-            raise UnavailableError("the broker closed the connection at once")
-        cast(socket.socket, opened).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _await_acceptance(self) -> None:
         deadline = time.monotonic() + ANSWER_SECONDS
@@ -236,8 +245,6 @@ class Link:
                     raise ConnectionError("the broker closed it")
                 self._framer.feed(chunk)
                 size += len(chunk)
-                if len(chunk) < _READ_BYTES and not isinstance(self._socket, ssl.SSLSocket):
-                    break  # TLS hands over one record at a time.
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError as error:
