@@ -32,8 +32,10 @@ class Peak(threading.Thread):
 
     def run(self) -> None:
         with suppress(psutil.Error):
-            while not self._done.wait(0.2):
+            while True:
                 self._most = max(self._most, memory(self._node))
+                if self._done.wait(0.2):
+                    return
 
     def __str__(self) -> str:
         self._done.set()

@@ -1,5 +1,6 @@
 """Queries over HTTP against InfluxDB, PostgreSQL's own SQL and DuckDB, which runs in process on rows in memory."""
 
+import statistics
 from datetime import timedelta
 from functools import partial
 
@@ -50,22 +51,25 @@ def one_table(bench: Bench) -> None:
     _recent_rows(bench)
 
 
-def fill(node: RunningNode, frame: pl.DataFrame) -> None:
-    ingest_rate(node, partial(send_http, node.port, posts(data.json_arrays(frame), 1)), frame.height)
+def fill(node: RunningNode, frame: pl.DataFrame, tables: int = 1) -> None:
+    ingest_rate(node, partial(send_http, node.port, posts(data.json_arrays(frame), tables)), frame.height)
     settle(*processes(node))
 
 
 def _recent_rows(bench: Bench) -> None:
-    times = []
-    for rows in (20_000, bench.rows(20_000_000)):
-        frame = data.readings(rows, _SECOND_STEP)
-        since = frame["timestamp"][-1] - timedelta(hours=1)
-        with bench.node() as node:
-            fill(node, frame)
-            last = query_time(node, "select * from t0_1 order by timestamp desc limit 100")
-            times.append((last, query_time(node, f"select * from t0_1 where timestamp > '{since}'")))
-    for work, small, large in zip(("Last 100 rows", "Last hour"), *times, strict=True):
-        report_time(f"{work} of {rows / 1e6:g} M", large, "of 20 k", small)
+    """The two nodes take turns, because the machine's speed drifts by more than they differ."""
+    frame = data.readings(bench.rows(20_000_000), _SECOND_STEP)
+    queries = {
+        "Last 100 rows": "select * from t0_1 order by timestamp desc limit 100",
+        "Last hour": f"select * from t0_1 where timestamp > '{frame['timestamp'][-1] - timedelta(hours=1)}'",
+    }
+    with bench.node() as large, bench.node() as small:
+        fill(large, frame)
+        fill(small, frame.tail(20_000))
+        for work, sql in queries.items():
+            turns = [(query_time(large, sql), query_time(small, sql)) for _ in range(5)]
+            of_large, of_small = map(statistics.median, zip(*turns, strict=True))
+            report_time(f"{work} of {frame.height / 1e6:g} M", of_large, "of 20 k", of_small)
 
 
 def _influx_times(bench: Bench, frame: pl.DataFrame) -> dict[str, float]:

@@ -31,7 +31,7 @@ from benchmarks.bench import (
 from benchmarks.ingest import TABLES, post_rate
 from benchmarks.load import Http, posts, publishes, request, send_http, send_mqtt
 from benchmarks.queries import BY_TAG, OURS, fill
-from tests.support.node import AGENT
+from tests.support.node import AGENT, RunningNode
 from tests.support.tools import free_port, wait_for
 
 POLICY = {
@@ -120,6 +120,7 @@ PAYLOADS = {
 def payloads(bench: Bench) -> None:
     """Rates are in values a second."""
     flat: dict[int, float] = {}
+    post_rate(bench, _arrays(data.readings(200_000)), 200_000)  # The first node of a run is slower.
     for name, payload in PAYLOADS.items():
         for values in (1_000_000, 10_000_000):
             rows = bench.rows(values // payload.values)
@@ -142,15 +143,20 @@ def many_topics(bench: Bench) -> None:
             rate = ingest_rate(node, partial(send_mqtt, port, rest), len(messages), len(messages) + topics)
             report(f"Steady state, {topics:,} topics", per_second(rate))
             settle(*processes(node))
-            sql = 'select namespace, avg(temperature) from "bench/+" group by namespace'
-            report(
-                f"Wildcard group by, {topics:,} tables, {len(messages) / 1e6:g} M rows",
-                milliseconds(query_time(node, sql)),
-            )
+            _report_wildcard(node, topics, len(messages))
             report(f"`/uns`, {topics:,} leaves", milliseconds(typical(partial(http.get, "/uns"))))
             for command in ("blockchain get uns", "blockchain get root policies"):
                 seconds = typical(partial(http.get, "/", {**AGENT, "command": command}))
                 report(f"`{command}`, {topics:,} leaves", milliseconds(seconds))
+    frame = data.readings(bench.rows(10_000_000))
+    with bench.node() as node:
+        fill(node, frame, tables=1000)
+        _report_wildcard(node, min(1000, frame.height // data.PER_POST), frame.height)
+
+
+def _report_wildcard(node: RunningNode, tables: int, rows: int) -> None:
+    seconds = query_time(node, 'select namespace, avg(temperature) from "bench/+" group by namespace')
+    report(f"Wildcard group by, {tables:,} tables, {rows / 1e6:g} M rows", milliseconds(seconds))
 
 
 def under_load(bench: Bench) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -81,10 +82,13 @@ class Reader:
             column: pl.col(self.names[column]) if column in self.names else pl.lit(None, DTYPES[STORED[kind]])
             for column, (_, kind) in scan.stored.items()
         }
-        described = {column: self._described(item) for column, item in scan.described.items()}
-        return rows.with_columns(**stored, **described).select(*stored, *described)
+        return rows.with_columns(**stored, **self._described).select(*stored, *self._described)
 
-    def _described(self, item: str) -> pl.Expr:
+    @cached_property
+    def _described(self) -> dict[str, pl.Expr]:
+        return {column: self._describe(item) for column, item in self.fragment.scan.described.items()}
+
+    def _describe(self, item: str) -> pl.Expr:
         if item == PATH and self.path_column:
             return pl.col(self.path_column).replace(self.sources[0].paths)
         identity, kind = self.config.identity, described_type(item)

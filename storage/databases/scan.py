@@ -18,7 +18,7 @@ from storage.databases.connection import UNION_TERMS, Item, RefusedError, in_gro
 from storage.databases.periods import UNDATED
 from storage.databases.reader import despite_drops, locate, still_there
 from storage.databases.relations import Relation, Selection, Span
-from storage.databases.segments import HIGHEST_ID, LOWEST_ID, READ_DTYPES, Segment, Segments
+from storage.databases.segments import HIGHEST_ID, LOWEST_ID, READ_DTYPES, ROW_GROUP, Segment, Segments
 from storage.errors import UnavailableError
 from storage.rows import TABLE
 from storage.types import ROW_TIME, ColumnType
@@ -199,35 +199,49 @@ class Scan:
         """The database stands in for a file that is missing or damaged."""
         _allow_many_open_files()
         with ExitStack() as open_files:
-            files: list[BinaryIO] = []
+            files: list[tuple[_Stored, BinaryIO]] = []
             for piece in pieces:
                 if file := self._segments.open(piece.segment):
-                    files.append(open_files.enter_context(file))
+                    files.append((piece, open_files.enter_context(file)))
                     continue
                 if files:
-                    yield self._scan_files(piece, files)
+                    yield self._scan_files(files)
                     files = []
                 segment = piece.segment
                 yield from self._read_long(Span(piece.relation, segment.first, segment.last, segment.rows))
             if files:
-                yield self._scan_files(pieces[0], files)
+                yield self._scan_files(files)
 
-    def _scan_files(self, piece: _Stored, files: list[BinaryIO]) -> pl.LazyFrame:
-        selection, stored = self._selection, piece.segment.columns
-        frame = pl.scan_parquet(files, schema={name: READ_DTYPES[type] for name, type in stored.items()})  # type: ignore[arg-type]
+    def _scan_files(self, opened: Sequence[tuple[_Stored, BinaryIO]]) -> pl.LazyFrame:
+        pieces, files = zip(*opened, strict=True)
+        selection, stored = self._selection, pieces[0].segment.columns
+        frame = pl.scan_parquet(list(files), schema={name: READ_DTYPES[type] for name, type in stored.items()})
+        frame = _with_tables(frame, pieces)
         for name, value in selection.equals.items():
             frame = frame.filter(pl.col(name) == value)
         absent: Mapping[str, ColumnType] = {
             name: type for name, type in selection.columns.items() if name not in stored
         }
         nulls = [pl.lit(None, READ_DTYPES[type]).alias(name) for name, type in absent.items()]
-        return frame.with_columns(pl.lit(piece.relation.place, pl.Int64).alias(TABLE), *nulls)
+        return frame.with_columns(nulls)
+
+
+def _with_tables(rows: pl.LazyFrame, pieces: Sequence[_Stored]) -> pl.LazyFrame:
+    places = [piece.relation.place for piece in pieces]
+    if len(set(places)) == 1:
+        return rows.with_columns(pl.lit(places[0], pl.Int64).alias(TABLE))
+    runs = pl.LazyFrame({TABLE: places, "rows": [piece.segment.rows for piece in pieces]})
+    return pl.concat(
+        [rows, runs.select(pl.col(TABLE).repeat_by("rows").explode(empty_as_null=False))], how="horizontal"
+    )
 
 
 def _kind(piece: _Stored | _Live) -> object:
     """Equal for pieces that one scan of files, or one statement, can read."""
     if isinstance(piece, _Stored):
-        return piece.relation.place, list(piece.segment.columns.items())
+        # Across tables no filter reaches the files, which costs nothing where there is no row group to skip.
+        table = piece.relation.place if piece.segment.rows > ROW_GROUP else None
+        return table, list(piece.segment.columns.items())
     return piece if piece.span.most > _SMALL_ROWS else None
 
 

@@ -23,7 +23,7 @@ from storage.types import ColumnType
 LOWEST_ID, HIGHEST_ID = -(2**63) + 1, 2**63 - 1
 READ_DTYPES = {**WRITE_DTYPES, ColumnType.TIME: pl.Datetime("us")}
 
-_ROW_GROUP = 100_000
+ROW_GROUP = 100_000
 _WIDE_ROW_BYTES = 200
 # A change that PostgreSQL's triggers have logged. SQLite's triggers delete the segment themselves.
 _SPOILED = """exists (select 1 from _headrace_changes change
@@ -98,7 +98,7 @@ class Segments:
         memory, content = int(rows.estimated_size()), BytesIO()
         # Decompressing takes as long as the rest of a typical query, so only long text is worth it.
         narrow = memory <= _WIDE_ROW_BYTES * rows.height
-        rows.write_parquet(content, compression="uncompressed" if narrow else "zstd", row_group_size=_ROW_GROUP)
+        rows.write_parquet(content, compression="uncompressed" if narrow else "zstd", row_group_size=ROW_GROUP)
         data = content.getbuffer()
         segment = Segment(
             table,

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from storage.databases import segment_builder
-from tests.storage.site import BIGINT, DAY, START, TIME
+from storage.rows import TABLE
+from tests.storage.site import BIGINT, DAY, NUMBER, START, TIME
 from tests.support.tools import require, wait_for
 
 ROWS = 12_000
@@ -43,6 +44,28 @@ def test_a_scan_reads_segments_and_then_the_rows_after_them(site):
     assert site.reader.scan("t", {"untyped": None}).lazy().collect().height == ROWS + 1
     late = site.scan("t", "value", bounds={"timestamp": (START + ROWS * SECOND, None)})
     assert (late.lazy().collect().rows(), len(late.skipped)) == ([(-1.0,)], 1)
+
+
+@pytest.mark.parametrize("equals", [{}, {"tag": "b"}])
+def test_small_segments_of_many_tables_are_read_together(site, equals):
+    tables = [f"t{number}" for number in range(10)]
+    for number, table in enumerate(tables):
+        count = 5000 + number
+        site.add(table, value=[float(number)] * count, tag=["ab"[n % 2] for n in range(count)])
+
+    def scan():
+        return site.reader.scan_many(tables, {"value": NUMBER, "row_id": BIGINT}, {}, equals)
+
+    before = scan().lazy().collect()
+    site.settle()
+    assert len(list(scan().parts())) == 1
+    assert sum(name.endswith(".parquet") for name in scan().read) == len(tables)
+    for engine in ("streaming", "in-memory"):
+        assert scan().lazy().collect(engine=engine).equals(before)
+        assert scan().lazy().select(pl.len()).collect(engine=engine).item() == before.height
+        assert scan().lazy().slice(4990, 30).collect(engine=engine).equals(before.slice(4990, 30))
+    next(site.folder.segments.rglob("t4.*")).write_bytes(b"damaged")
+    assert scan().lazy().collect().sort(TABLE, "row_id").equals(before)
 
 
 def test_whatever_a_user_changes_is_seen_at_once(site):
