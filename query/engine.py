@@ -130,10 +130,12 @@ def _main_table(tree: exp.Expr) -> exp.Table:
 
 
 def _outputs(relation: Relation) -> tuple[list[str], list[Term]]:
-    names = [each.name for each in relation.fields]
+    uses = Counter(each.name for each in relation.fields)
+    names = [f"{f.origin}.{f.name}" if f.origin and uses[f.name] > 1 else f.name for f in relation.fields]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
-        raise SqlError(f'two columns of the result are called "{name}": name the columns, and rename one with AS')
+        name = relation.fields[names.index(name)].name
+        raise SqlError(f'two columns of the result are called "{name}": rename one with AS')
     return names, [each.term for each in relation.fields]
 
 

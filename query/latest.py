@@ -47,7 +47,9 @@ def _newest(tag: Tag, table: Table, now: int) -> Fragment:
         source = Source(tag.dbms, tag.table, source.holders, renamed, paths={tag.only_namespace: tag.only_namespace})
     time = outputs[f"{ROW_TIME}#"]
     order = [SortKey(time, descending=True), SortKey(outputs["row_id#"], descending=True)]
-    return Fragment(Scan([source], stored), outputs, compare("<=", time, literal(now, Type.TIME)), order=order, limit=1)
+    return Fragment(
+        Scan([source], stored), outputs, compare("<=", time, literal(now, Type.INSTANT)), order=order, limit=1
+    )
 
 
 def _first(answers: list[pl.DataFrame], fragment: Fragment) -> bytes:

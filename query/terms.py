@@ -18,7 +18,7 @@ class Type(StrEnum):
     FLOAT = "double precision"
     TEXT = "text"
     DATE = "date"
-    INSTANT = "timestamp with time zone"  # Differs from TIME only under AT TIME ZONE.
+    INSTANT = "timestamp with time zone"  # Differs from TIME only as text and under AT TIME ZONE.
     TIME = "timestamp"
     CLOCK = "time"  # Of day, held as the time since midnight.
     INTERVAL = "interval"
@@ -26,7 +26,7 @@ class Type(StrEnum):
 
 
 NUMBERS = (Type.INT, Type.HUGE, Type.FLOAT)
-TIMES = (Type.DATE, Type.INSTANT, Type.TIME)
+TIMES = (Type.DATE, Type.TIME, Type.INSTANT)
 SPANS = (Type.CLOCK, Type.INTERVAL)
 
 DTYPES: dict[Type, pl.DataType] = {
@@ -44,7 +44,7 @@ STORED = {
     ColumnType.BIGINT: Type.INT,
     ColumnType.TEXT: Type.TEXT,
     ColumnType.BOOL: Type.BOOL,
-    ColumnType.TIME: Type.TIME,
+    ColumnType.TIME: Type.INSTANT,
 }
 
 

@@ -219,7 +219,7 @@ def _by_time(binder: "Expressions", name: str, value: Term, given: list[Term], d
     else:
         raise SqlError(f"{name} needs something to order by, as in {name}(value, timestamp)")
     table = next((each.table for each in binder.scope.fields if each.term == key), None)
-    row_id = binder.scope.find("row_id", table) if table and key.type == Type.TIME else None
+    row_id = binder.scope.find("row_id", table) if table and key.type == Type.INSTANT else None
     if row_id and row_id.term.type == Type.INT:
         key = typed.call("time, row_id", key, row_id.term)
     op = {"min_by": "max_by", "max_by": "min_by"}[_BY_TIME[name]] if descending else _BY_TIME[name]

@@ -46,8 +46,8 @@ def period(binder: "Expressions", nodes: list[exp.Expr]) -> Term:
     if len(nodes) not in (4, 5) or binder.source is None:
         raise SqlError("period goes in WHERE, and takes (unit, count, time, column) and perhaps a condition")
     unit, count = _width(binder, nodes)
-    end = binder.constant(nodes[2], Type.TIME, "the time of period")
-    column = typed.expect(binder.plain(nodes[3], "period"), Type.TIME, "the column of period")
+    end = binder.constant(nodes[2], Type.INSTANT, "the time of period")
+    column = typed.expect(binder.plain(nodes[3], "period"), Type.INSTANT, "the column of period")
     only = [binder.condition(node, "period") for node in nodes[4:]]
     conditions = [typed.compare("<=", column, end), *only]
     if binder.scope.around.captured or columns_in(conditions) & binder.correlated.keys():
@@ -56,7 +56,7 @@ def period(binder: "Expressions", nodes: list[exp.Expr]) -> Term:
     found = binder.context.run(Project(newest, {binder.context.new_id("newest"): column})).to_series()
     if found.is_empty():
         return literal(False, Type.BOOL)
-    last = literal(found.to_physical().item(), Type.TIME)
+    last = literal(found.to_physical().item(), Type.INSTANT)
     first = typed.call("-", last, typed.interval(*parse_interval(f"{count} {unit}")))
     return typed.logic("and", typed.compare(">", column, first), typed.compare("<=", column, last), *only)
 

@@ -23,6 +23,7 @@ class Field:
     table: str = ""
     hidden: bool = False  # Only `table.name` reaches it, as after USING.
     leading: bool = False  # From `extend`: it leads the output and joins the grouping.
+    origin: str = ""  # Of an output written as `table.column` or `*`: its table.
 
 
 @dataclass(frozen=True)

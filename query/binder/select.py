@@ -1,6 +1,6 @@
 """One SELECT, clause by clause, in the order in which SQL gives them meaning."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 from sqlglot import exp
@@ -25,6 +25,7 @@ class _Output:
     name: str
     term: Term
     unformatted: Term  # What ORDER BY means by this name.
+    origin: str = field(default="", compare=False)
 
 
 class Select:
@@ -96,9 +97,10 @@ class Select:
                 if node is item:
                     self.positions.append(_Output("", term, term))
                     continue
+            origin = identifier(item.args.get("table")) if isinstance(item, exp.Column) else ""
             while is_format(node):
                 unformatted = self.binder.bind(node := node.this)
-            self.positions.append(_Output(_name(item), term, unformatted))
+            self.positions.append(_Output(_name(item), term, unformatted, origin))
         first = [_Output(each.name, each.term, each.term) for each in leading]
         self.outputs = [*first, *(output for output in self.positions if output.name and output not in first)]
         self.implied_keys += [each.term for each in leading]
@@ -111,7 +113,7 @@ class Select:
             tables = {each.table for each in self.scope.fields}
             text = f'there is no table "{table}" in FROM{nearest(table, tables)}' if table else "* needs a FROM"
             raise SqlError(text, position(node) or 1)
-        self.positions += [_Output(each.name, each.term, each.term) for each in fields if not each.leading]
+        self.positions += [_Output(each.name, each.term, each.term, each.table) for each in fields if not each.leading]
 
     def _output(self, node: exp.Expr) -> _Output | None:
         """The output that a number or a bare name stands for."""
@@ -217,7 +219,7 @@ class Select:
         if count is not None or offset:
             plan = Limit(plan, count, offset or 0)
         fields = [
-            Field(output.name, term.stored_as(self.context.new_id(output.name)))
+            Field(output.name, term.stored_as(self.context.new_id(output.name)), origin=output.origin)
             for output, term in zip(self.outputs, shown, strict=True)
         ]
         return Relation(

@@ -169,9 +169,12 @@ def _functions() -> Iterator[Function]:
         )
     yield Function("/", (INTERVAL, FLOAT), INTERVAL, lambda a, b: _from_micros(_micros(a) / b, INTERVAL), _OUT_OF_RANGE)
 
-    yield Function("increments", (TEXT, INT, TIME), TIME, _increments, constants=(0, 1))
-    yield from (Function("time_bucket", (w, TIME), TIME, _time_bucket, constants=(0,)) for w in (INTERVAL, CALENDAR))
-    yield Function("date_bin", (INTERVAL, TIME, TIME), TIME, lambda w, x, at: bucket(x, w, at), constants=(0, 2))
+    for kind in (INSTANT, TIME):
+        yield Function("increments", (TEXT, INT, kind), kind, _increments, constants=(0, 1))
+        yield from (
+            Function("time_bucket", (w, kind), kind, _time_bucket, constants=(0,)) for w in (INTERVAL, CALENDAR)
+        )
+        yield Function("date_bin", (INTERVAL, kind, kind), kind, lambda w, x, at: bucket(x, w, at), constants=(0, 2))
     for kind, parts in ((TIME, _TIME_PARTS), (INTERVAL, _INTERVAL_PARTS), (CLOCK, _INTERVAL_PARTS)):
         yield Function("date_part", (TEXT, kind), FLOAT, partial(_part, parts), constants=(0,), whole="always")
     yield Function("timezone", (TEXT, INSTANT), TIME, lambda zone, time: wall_time(time, zone), constants=(0,))
@@ -183,7 +186,7 @@ def _functions() -> Iterator[Function]:
     # Orders rows by time, and by arrival where times are equal.
     yield Function(
         "time, row_id",
-        (TIME, INT),
+        (INSTANT, INT),
         Type.HUGE,
         lambda time, row: _micros(time).cast(pl.Int128) * pl.lit(2**64, pl.Int128) + row.cast(pl.Int128),
     )

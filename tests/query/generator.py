@@ -250,7 +250,7 @@ class Queries:
         return f"select id, timestamp from readings where «{period}¦{window}»"
 
     def zoned(self):
-        local = "timestamp at time zone 'UTC' at time zone 'America/New_York'"
+        local = "timestamp «¦at time zone 'UTC' »at time zone 'America/New_York'"
         hour = f"date_trunc('{self.pick('hour', 'day')}', {local})"
         return f"select {hour} as t, count(*) as c from readings{self.where()} group by 1"
 

@@ -155,6 +155,19 @@ def test_names_are_aliases_or_expressions_without_casts(ask):
     ]
 
 
+def test_columns_of_a_join_that_share_a_name_get_their_tables(ask):
+    join = "from readings a join readings b on b.row_id = a.row_id + 1 order by a.row_id limit 1"
+    assert ask.rows(f"select a.row_id, b.row_id, 0 as other {join}") == [{"a.row_id": 1, "b.row_id": 2, "other": 0}]
+    (row,) = ask.rows(f"select * {join}")
+    assert (row["a.row_id"], row["b.row_id"], len(row)) == (1, 2, 2 * len(ask.rows("select * from readings")[0]))
+
+
+@pytest.mark.parametrize("time", ["timestamp", "time_bucket('1 minute', timestamp)", "timestamp + interval '1 second'"])
+def test_a_stored_time_is_an_instant_as_in_psql(ask, time):
+    sql = f"select extract(epoch from ({time}) at time zone 'Asia/Tokyo') - extract(epoch from {time}) from readings"
+    assert set(ask.tuples(sql)) == {(9 * 3600,)}
+
+
 @pytest.mark.parametrize(
     ("sql", "text", "place"),
     [

@@ -1,6 +1,7 @@
 """This node"""
 
 import socket
+from importlib.metadata import version
 
 from headrace.commands import reference
 from headrace.commands.kinds import REST
@@ -33,6 +34,12 @@ def get_status(session: Session, arguments: Arguments) -> Reply:
         return text_reply(one_line(f"{name} running"))
     # EdgeLake has the first three keys, and AnyLog's Python client looks for the last.
     return json_reply({"assigned_name": name, "status": "running", "profiling": False, "Status": f"{name} running"})
+
+
+@command("get version")
+def get_version(session: Session, arguments: Arguments) -> Reply:
+    """Print this node's version."""
+    return text_reply(f"headrace {version('headrace')}")
 
 
 @command("get hostname")
