@@ -4,6 +4,7 @@ import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import version
 from urllib.parse import urlsplit
 
 import pytest
@@ -29,6 +30,7 @@ def test_inspection_and_sql(live):
     live.post("seen/Pump", [{"v": 1, "note": None}, {"v": "off", "note": "x"}])
     live.flush()
     assert live.command("get status") == f"op1@{live.address} running"
+    assert live.command("get version") == f"headrace {version('headrace')}"
     assert live.json("get tables where dbms = mydb and format = json")["mydb"]["pump_1"]["local"] is True
     columns = live.json("get columns where dbms = mydb and table = Pump_1 and sys_col = false and format = json")
     assert set(columns) == {"timestamp", "v", "note", "v_str"}
