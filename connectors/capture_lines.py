@@ -24,7 +24,7 @@ _JSON_GOES_ON = (b" ", b"\t", b"{", b"}", b"[", b"]", b'"')
 class _PlainLine(Struct, forbid_unknown_fields=True, gc=False):
     topic: str
     payload: str
-    time: datetime | None = None
+    time: datetime | int | float | None = None
     # These are mosquitto_sub's.
     tst: str = ""
     qos: int = 0
@@ -47,20 +47,33 @@ def format_line(topic: str, payload: bytes, time: int) -> bytes:
 
 
 def add_plain_block(block: bytes, arrivals: Arrivals) -> bool:
-    """Take all the lines at once if each has text and a time with a zone. Otherwise take none, and return False."""
+    """Take all the lines at once if each has text and their times are alike. Otherwise take none, and return False."""
     try:
         lines = _decode_plain(block)
-        moments = [line.time or datetime.fromisoformat(line.tst.replace("Z", "")) for line in lines]
-        times = list(map(floordiv, map(sub, moments, repeat(clock.EPOCH)), repeat(_MICROSECOND)))
-    except (msgspec.DecodeError, ValueError, TypeError, RecursionError):  # TypeError: a time with no zone.
+        times = _plain_times(lines)
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError):
         return False
     topics = [line.topic for line in lines]
-    if not lines or not all(topics) or min(times) < 0 or max(times) > _LAST_TIME:
+    if not all(topics) or min(times, default=0) < 0 or max(times, default=0) > _LAST_TIME:
         return False
     arrivals.topics += topics
     arrivals.payloads += [line.payload.encode() for line in lines]
     arrivals.times += times
+    arrivals.stamp()
     return True
+
+
+def _plain_times(lines: list[_PlainLine]) -> list[int]:
+    """Empty if no line has a time. Raises TypeError or ValueError unless all are of the first one's kind."""
+    times: list[Any] = [line.time for line in lines]
+    if all(time is None for time in times):
+        if not any(line.tst for line in lines):
+            return []
+        times = [datetime.fromisoformat(line.tst.replace("Z", "")) for line in lines]
+    if not isinstance(times[0], datetime):
+        return list(map(_from_epoch, times))
+    epoch = clock.EPOCH if times[0].tzinfo else clock.EPOCH.replace(tzinfo=None)
+    return list(map(floordiv, map(sub, times, repeat(epoch)), repeat(_MICROSECOND)))
 
 
 def add_json_line(line: bytes, arrivals: Arrivals) -> None:

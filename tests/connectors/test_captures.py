@@ -83,6 +83,17 @@ def test_a_bad_line_is_named_after_those_before_it_are_given(path, line, words, 
     assert len(given) == 20
 
 
+@pytest.mark.parametrize("first", ['"2026-01-01T00:00:00Z"', '"2026-01-01T00:00:00"', "1767225600", "1767225600e3"])
+def test_lines_may_differ_in_their_form_of_time(path, first):
+    times = [first, '"2026-01-01T01:00:00+01:00"', '"2026-01-01 00:00:00"', "1767225600000000000", "null"]
+    before = clock.now()
+    lines = [f'{{"topic": "a", "payload": "1", "time": {time}}}' for time in times]
+    *given_times, stamped = (time for _, _, time in read(path, "\n".join(lines).encode()))
+    assert given_times == [1767225600 * clock.SECOND] * 4 and stamped >= before
+    with pytest.raises(HeadraceError, match="line 1: the time"):
+        read(path, b'{"topic": "a", "payload": "1", "time": -1e308}')
+
+
 def test_other_files(path, monkeypatch):
     with pytest.raises(HeadraceError, match="line 3: expected a topic, a space"):
         read(path, VERBOSE + b"21.5\n")
