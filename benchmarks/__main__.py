@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import footprint, ingest, queries, wide
+from benchmarks import footprint, ingest, payloads, queries, wide
 from benchmarks.bench import Bench
 
 GROUPS = {
@@ -15,7 +15,8 @@ GROUPS = {
     "single": ingest.single_row_posts,
     "streams": ingest.streams,
     "queries": queries.one_table,
-    "payloads": wide.payloads,
+    "payloads": payloads.large_posts,
+    "messages": payloads.small_messages,
     "topics": wide.many_topics,
     "load": wide.under_load,
     "network": wide.three_operators,

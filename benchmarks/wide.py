@@ -1,16 +1,11 @@
-"""Less usual work, each at its usual size and at ten times that, against the flat case."""
+"""Many topics, many nodes and mixed load, each at its usual size and at ten times that."""
 
-import json
-import random
 import statistics
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
-
-import polars as pl
 
 from benchmarks import data
 from benchmarks.bench import (
@@ -29,108 +24,10 @@ from benchmarks.bench import (
     typical,
 )
 from benchmarks.ingest import TABLES, post_rate
-from benchmarks.load import Http, posts, publishes, request, send_http, send_mqtt
+from benchmarks.load import Http, publishes, request, send_http, send_mqtt
 from benchmarks.queries import BY_TAG, OURS, fill
 from tests.support.node import AGENT, RunningNode
 from tests.support.tools import free_port, wait_for
-
-POLICY = {
-    "id": "p",
-    "schema": {
-        "timestamp": {"type": "timestamp", "default": "now()"},
-        "tag": {"type": "str", "bring": "[tags][tag]"},
-        "*": {"type": "*", "bring": ["fields"]},
-    },
-}
-FIELDS = ("temperature", "pressure", "cycles")
-
-
-def _arrays(frame: pl.DataFrame) -> list[bytes]:
-    return posts(data.json_arrays(frame), TABLES)
-
-
-def _nested(frame: pl.DataFrame) -> list[bytes]:
-    return _arrays(frame.select("timestamp", tags=pl.struct("tag"), fields=pl.struct(*FIELDS)))
-
-
-def _varying(frame: pl.DataFrame) -> list[bytes]:
-    rng, names = random.Random(1), [f"k{number}" for number in range(20)]
-    rows = data.with_text_times(frame).iter_rows()
-    return _dumped(
-        [{"timestamp": row[0], "tag": row[1], **dict(zip(rng.sample(names, 3), row[2:], strict=True))} for row in rows]
-    )
-
-
-def _dumped(rows: list[object]) -> list[bytes]:
-    return posts(
-        (json.dumps(rows[at : at + data.PER_POST]).encode() for at in range(0, len(rows), data.PER_POST)), TABLES
-    )
-
-
-def _with_bad_rows(frame: pl.DataFrame) -> list[bytes]:
-    rows = data.with_text_times(frame).to_dicts()
-    for row in rows[50::100]:
-        row["temperature"] = "fault"
-    return _dumped(list(rows))
-
-
-def _puts(frame: pl.DataFrame) -> list[bytes]:
-    headers = "User-Agent: AnyLog/1.23\r\ndbms: mydb\r\ntable: t{}\r\nmode: streaming\r\n"
-    return [request("/", body, "PUT", headers.format(n % TABLES)) for n, body in enumerate(data.json_arrays(frame))]
-
-
-@dataclass(frozen=True)
-class Payload:
-    requests: Callable[[pl.DataFrame], list[bytes]]
-    values: int = 5  # In each row.
-    script: str = data.subscription()
-    stored: float = 1  # The share of rows that are not rejects.
-
-
-PAYLOADS = {
-    "Flat": Payload(_arrays),
-    "Bare values": Payload(lambda frame: _dumped(frame["temperature"].to_list()), 1),
-    "Nested": Payload(_nested),
-    "200 columns": Payload(
-        lambda f: _arrays(f.select("timestamp", **{f"c{n}": pl.col("pressure") + n for n in range(199)})), 200
-    ),
-    "3 of 20 keys, varying": Payload(_varying),
-    "Epoch times": Payload(lambda frame: _arrays(frame.with_columns(pl.col("timestamp").dt.epoch("ms")))),
-    "1% change of type": Payload(_with_bad_rows),
-    "1% rejects": Payload(_with_bad_rows, script=data.subscription(data.EXPLICIT), stored=0.99),
-    "PUT": Payload(_puts),
-    "A table for each row": Payload(
-        _arrays, script=data.subscription('table = "bring [tag]"').replace("dynamic = true", "dynamic = false")
-    ),
-    "Readings": Payload(
-        lambda frame: posts((b'{"site":"north","values":%b}' % body for body in data.json_arrays(frame)), TABLES),
-        script=data.subscription("readings = values"),
-    ),
-    "Mapping policy": Payload(
-        _nested,
-        script=f"p = {json.dumps({'mapping': POLICY})}\nblockchain insert where policy = !p\n"
-        + data.subscription("policy = p"),
-    ),
-    "Partitioned by hour": Payload(
-        _arrays, script="partition mydb * using timestamp by 1 hour\n" + data.subscription()
-    ),
-}
-
-
-def payloads(bench: Bench) -> None:
-    """Rates are in values a second."""
-    flat: dict[int, float] = {}
-    post_rate(bench, _arrays(data.readings(200_000)), 200_000)  # The first node of a run is slower.
-    for name, payload in PAYLOADS.items():
-        for values in (1_000_000, 10_000_000):
-            rows = bench.rows(values // payload.values)
-            requests = payload.requests(data.readings(rows))
-            with bench.node(script=payload.script) as node:
-                rate = ingest_rate(node, partial(send_http, node.port, requests), rows, round(rows * payload.stored))
-            rate *= payload.values
-            report_rate(
-                f"{name}, {rows * payload.values / 1e6:g} M values", rate, "flat", flat.setdefault(values, rate)
-            )
 
 
 def many_topics(bench: Bench) -> None:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from storage.errors import HeadraceError, LimitError
 T = TypeVar("T")
 
 _decode = msgspec.json.Decoder().decode
+_decode_text = msgspec.json.Decoder(str).decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NOT_A_NUMBER = r"[-+]?\b(?i:nan|inf(?:inity)?)\b"
 _TEXT_OR_NOT_A_NUMBER = re.compile(rf'("(?:[^"\\]|\\.)*+"?)|{_NOT_A_NUMBER}', re.DOTALL)
@@ -48,6 +50,22 @@ def split_message(payload: bytes, encoding: str, max_rows: int) -> list[Element]
         if "\n" in text and _is_json_lines(lines := text.split("\n")):
             return _line_elements(lines, max_rows)
         raise
+
+
+def lone_text(payload: bytes) -> str:
+    """The text of a UTF-8 message that holds one text and no more, with or without quotes. Raises ValueError."""
+    return _lone_text(payload) if len(payload) > 64 else _short_lone_text(payload)
+
+
+def _lone_text(payload: bytes) -> str:
+    try:
+        (element,) = split_message(payload, "utf-8", 1)
+    except HeadraceError as error:
+        raise ValueError from error
+    return _decode_text(element.json)
+
+
+_short_lone_text = lru_cache(maxsize=4096)(_lone_text)  # Most are states, such as ON and OFF.
 
 
 def within_row_limit(parts: list[T], limit: int) -> list[T]:

@@ -48,8 +48,8 @@ class Extractor:
                 try:
                     document = shape.decode(payload)
                 except (ValueError, RecursionError):
-                    pass
-                else:
+                    shape, document = route.learner.recall(payload)
+                if shape:
                     taken = decoded[shape]
                     taken.documents.append(document)
                     taken.indexes.append(index)

@@ -13,12 +13,14 @@ from typing import Annotated, Any
 
 import msgspec
 
+from flows.mapping.decode import lone_text
 from flows.mapping.values import LARGEST_BIGINT, CellKey
 from storage.ledger.tables import Key
 
 # Columns are built together only while there are few, or at least one cell in this many has a value.
 ALWAYS_DENSE, SPARSEST = 64, 8
 _MAX_LANES = 600
+_MAX_FORMER = 4
 _BIGINT = Annotated[int, msgspec.Meta(ge=-LARGEST_BIGINT, le=LARGEST_BIGINT)]
 _SCALAR = float | int | str | bool | None
 
@@ -128,7 +130,10 @@ class Shape:
         else:
             message = row | list[row]  # type: ignore[valid-type]
             self.decode_element = msgspec.json.Decoder(row).decode
-        self.decode: Callable[[bytes], Any] = msgspec.json.Decoder(message).decode
+        decode = msgspec.json.Decoder(message).decode
+        self.decode: Callable[[bytes], Any] = decode
+        if row is str and not outline.readings:
+            self.decode = lambda payload: decode(payload) if payload[:1] in b'["' else lone_text(payload)
 
     def _struct(self, fields: Iterable["_Field"], outer: bool, prefix: Key = (), attribute: str = "") -> Any:
         by_name: dict[str, list[_Field]] = {}
@@ -181,10 +186,11 @@ def shape_of(outline: Outline) -> Shape | None:
 class Learner:
     """A topic's present shape. Learning costs more than mapping a row, so a topic that keeps missing learns rarely."""
 
-    __slots__ = ("_patience", "_wait", "shape")
+    __slots__ = ("_former", "_patience", "_wait", "shape")
 
     def __init__(self) -> None:
         self.shape: Shape | None = None
+        self._former: list[Shape] = []  # One topic often carries several kinds of message.
         self._wait = self._patience = 0
 
     def is_due(self) -> bool:
@@ -195,4 +201,19 @@ class Learner:
         self._wait = self._patience = min(2 * self._patience + 1, 63)
         if outline:
             widened = self.shape and shape_of(self.shape.outline.merged(outline))
-            self.shape = widened or shape_of(outline) or self.shape
+            if shape := widened or shape_of(outline):
+                if self.shape and not self.shape.outline.lanes <= shape.outline.lanes:
+                    self._former.insert(0, self.shape)
+                self.shape, self._former = shape, [each for each in self._former if each is not shape][:_MAX_FORMER]
+
+    def recall(self, payload: bytes) -> tuple[Shape | None, Any]:
+        """Go back to a former shape that fits, and give it with what it decoded."""
+        for place, shape in enumerate(self._former):
+            try:
+                document = shape.decode(payload)
+            except (ValueError, RecursionError):
+                continue
+            assert self.shape
+            self._former[place], self.shape = self.shape, shape
+            return shape, document
+        return None, None

@@ -64,6 +64,8 @@ FAMILIES = [
     [[1, 2.5], [], ["a", None], [[1]], [{"x": 1}], ["\0"], [2**70]],
     [None],
 ]
+BEFORE_TEXT = ["", "", "", "", " ", "\ufeff", "true", "nan ", "1\n", '\ufeff"']
+AFTER_TEXT = ["", "", "", "", "\r\n", "\0", "\nmore", '"', " " * 70]
 
 
 def device(rng, noise):
@@ -91,19 +93,22 @@ def device(rng, noise):
             sent[rng.choice(KEYS)] = value([{}, None])
         return sent | ({"n": {"x": value(nested)}} if nested else {})
 
-    return row if rng.random() < 0.9 else lambda: value(nested or FAMILIES[1])
+    bare = nested or rng.choice([FAMILIES[1], *FAMILIES[6:12]])
+    return row if rng.random() < 0.8 else lambda: value(bare)
 
 
 def messages_from(seed, with_lists):
     rng = random.Random(seed)
-    noise = rng.choice([0, 0.02, 0.15])
+    noise, swaps = rng.choice([0, 0.02, 0.15]), rng.choice([0, 0.4])
     devices = {f"p/{n}/t": (device(rng, noise), device(rng, noise)) for n in range(rng.randint(1, 3))}
     for _ in range(rng.randint(5, 30)):
         topic = rng.choice(list(devices))
-        row, outer = devices[topic]
+        row, outer = devices[topic][:: -1 if rng.random() < swaps else 1]
         rows = [row() for _ in range(rng.choice([0, 1, 3, 8]))]
         if with_lists and isinstance(wrapper := outer(), dict):
             yield topic, json.dumps({**wrapper, "list": rows})
+        elif rows and isinstance(rows[0], str) and rng.random() < 0.7:
+            yield topic, (rng.choice(BEFORE_TEXT) + rows[0] + rng.choice(AFTER_TEXT)).encode(errors="replace")
         else:
             yield topic, rng.choice([json.dumps(row()), json.dumps(rows), "\n".join(map(json.dumps, rows))])
 
