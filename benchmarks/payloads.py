@@ -2,9 +2,11 @@
 
 import json
 import random
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
@@ -26,6 +28,7 @@ POLICY = {
         "*": {"type": "*", "bring": ["fields"]},
     },
 }
+_EPOCH = 1_750_000_000
 FIELDS = ("temperature", "pressure", "cycles")
 
 
@@ -56,6 +59,38 @@ def _with_bad_rows(frame: pl.DataFrame) -> list[bytes]:
     for row in rows[50::100]:
         row["temperature"] = "fault"
     return _dumped(list(rows))
+
+
+def _in_batches(key: str, reading: Callable[[int, float], object], **outer: object) -> Callable[..., list[bytes]]:
+    """A gateway's messages, each with a list of readings of several kinds."""
+
+    def requests(frame: pl.DataFrame) -> list[bytes]:
+        readings = [reading(number, value) for number, value in enumerate(frame["temperature"])]
+        batches = (readings[at : at + data.PER_POST] for at in range(0, len(readings), data.PER_POST))
+        return posts((json.dumps({**outer, key: batch}).encode() for batch in batches), 1)
+
+    return requests
+
+
+def _telegraf(number: int, value: float) -> object:
+    kind = number // 4 % 5
+    fields = {f"field{kind}_{place}": value + place for place in range(3)}
+    return {"fields": fields, "name": f"input{kind}", "tags": {"host": f"h{number % 9}"}, "timestamp": _EPOCH + number}
+
+
+def _kepware(number: int, value: float) -> object:
+    sent = value if number % 5 else number % 3 > 0 if number % 10 else "run"
+    return {"id": f"line.tag{number % 100}", "v": sent, "q": True, "t": _EPOCH * 1000 + number}
+
+
+def _edgex(number: int, value: float) -> object:
+    kind, text = ("Float32", f"{value:e}") if number % 4 else ("Int16", str(round(value)))
+    return {"origin": _EPOCH * 10**9 + number, "resourceName": f"r{number % 20}", "valueType": kind, "value": text}
+
+
+def _example(name: str) -> str:
+    script = (Path(__file__).parents[1] / "examples" / "mappings" / f"{name}.al").read_text()
+    return re.sub(r"name = \w+/#", "name = bench/#", script)
 
 
 def _puts(frame: pl.DataFrame) -> list[bytes]:
@@ -95,6 +130,9 @@ PAYLOADS = {
         script=f"p = {json.dumps({'mapping': POLICY})}\nblockchain insert where policy = !p\n"
         + data.subscription("policy = p"),
     ),
+    "Telegraf's policy": Payload(_in_batches("metrics", _telegraf), 6, _example("telegraf")),
+    "Kepware's policy": Payload(_in_batches("values", _kepware), 4, _example("kepware")),
+    "EdgeX's policy": Payload(_in_batches("readings", _edgex, deviceName="meter"), 4, _example("edgex")),
     "Partitioned by hour": Payload(
         _arrays, script="partition mydb * using timestamp by 1 hour\n" + data.subscription()
     ),

@@ -27,14 +27,23 @@ class _Decoded:
 
     documents: list[Any] = field(default_factory=list)
     indexes: list[int] = field(default_factory=list)
-    # Single elements of the messages that it could not take whole.
-    elements: list[Any] = field(default_factory=list)
-    element_orders: list[int] = field(default_factory=list)
+    # Single elements or readings of the messages that it could not take whole.
+    parts: list[Any] = field(default_factory=list)
+    outer_parts: list[Any] = field(default_factory=list)
+    part_orders: list[int] = field(default_factory=list)
     # Documents go from there to rows, and rows to chunks of columns.
     rows: list[Any] = field(default_factory=list)
     outer_rows: list[Any] = field(default_factory=list)  # For each row, the message that its readings came in.
     chunks: list[Sent] = field(default_factory=list)
     counts: list[int] = field(default_factory=list)  # Of rows, for each of the first `indexes`.
+
+    def add_part(self, order: int, row: Any) -> None:
+        self.parts.append(row)
+        self.part_orders.append(order)
+
+    def add_reading(self, order: int, outer: Any, row: Any) -> None:
+        self.add_part(order, row)
+        self.outer_parts.append(outer)
 
 
 class _ByShape(dict[Shape, _Decoded]):
@@ -61,11 +70,11 @@ class BlockMaker:
             if 0 in taken.counts and self._work.first_pass:
                 for index, count in zip(taken.indexes, taken.counts, strict=True):
                     self._messages.routes[index].counts.empty += not count
-            rows = taken.rows + taken.elements
+            rows = taken.rows + taken.parts
             if not taken.chunks and len(rows) < self._smallest:
                 self._look_again(_listed_orders(self._messages, taken), teach=False)
             elif rows or taken.chunks:
-                chunks = [*taken.chunks, as_sent(shape, rows, taken.outer_rows)]
+                chunks = [*taken.chunks, as_sent(shape, rows, taken.outer_rows + taken.outer_parts)]
                 sent = {key: pl.concat([chunk[key] for chunk in chunks], rechunk=True) for key in chunks[0]}
                 self._make_block(shape, sent, _orders(self._messages, taken))
 
@@ -111,14 +120,14 @@ class BlockMaker:
 
     def _readings(self, shape: Shape, taken: _Decoded) -> list[list[Any]]:
         """Each document's. One with none is a row of its own and one with too many a reject, so those are taken out."""
-        lists, done = shape.pluck[True, shape.outline.readings or ()](taken.documents), len(taken.counts)
+        lists, done = shape.readings_of(taken.documents), len(taken.counts)
         for place, index in reversed(list(enumerate(taken.indexes[done:]))):
-            if not lists[place] or self._repeats_too_much(index, len(lists[place])):
+            if not lists[place] or self.repeats_too_much(index, len(lists[place])):
                 del lists[place], taken.documents[place], taken.indexes[done + place]
                 self._look_again([self._messages.order(index)], teach=False)
         return lists
 
-    def _repeats_too_much(self, index: int, readings: int) -> bool:
+    def repeats_too_much(self, index: int, readings: int) -> bool:
         route, payload = self._messages.routes[index], self._messages.payloads[index]
         (plan,), limit = route.plans, route.mapping.limits.message_bytes
         try:
@@ -142,7 +151,7 @@ class BlockMaker:
 
 def _listed_orders(messages: Messages, taken: _Decoded) -> list[int]:
     sizes = zip(taken.indexes, taken.counts, strict=True)
-    return [messages.order(index, part) for index, count in sizes for part in range(count)] + taken.element_orders
+    return [messages.order(index, part) for index, count in sizes for part in range(count)] + taken.part_orders
 
 
 def _orders(messages: Messages, taken: _Decoded) -> pl.Series:
@@ -150,4 +159,4 @@ def _orders(messages: Messages, taken: _Decoded) -> pl.Series:
     if taken.counts.count(1) < len(taken.counts):
         ends = orders + pl.Series(taken.counts, dtype=pl.Int64)
         orders = pl.int_ranges(orders, ends, eager=True).explode(empty_as_null=False)
-    return orders.append(pl.Series(taken.element_orders, dtype=pl.Int64))
+    return orders.append(pl.Series(taken.part_orders, dtype=pl.Int64))

@@ -21,6 +21,8 @@ _KINDS: dict[Form, tuple[type, ...]] = {
     Form.NUMBER: (int, float),
     Form.NUMERIC_TEXT: (int, float),
     Form.INTEGER: (int,),
+    Form.INTEGER_TEXT: (int,),
+    Form.BOOL_TEXT: (bool,),
     Form.BIG: (Big,),
     Form.TEXT: (str, Quoted, Placeholder),
     Form.ANY_TEXT: (str,),

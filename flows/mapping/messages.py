@@ -120,14 +120,18 @@ class Messages:
     def record(self, order: int) -> Record:
         """The record for a row that the fast path took."""
         index, part = self.index(order), order & _PART_MASK
+        plans = self.routes[index].plans
+        if len(plans) > 1 or plans[0].readings:
+            return self._filled(self.parts(index)[part])
         if index not in self._elements:
             self._elements[index] = self.elements(index)
-        plans = self.routes[index].plans
-        if len(plans) == 1 and not plans[0].readings:
-            return self.records(index, [self._elements[index][part]], part)[0]
+        return self.records(index, [self._elements[index][part]], part)[0]
+
+    def parts(self, index: int) -> list[Record]:
+        """Of a whole message, without their fields."""
         if index not in self._records:
-            self._records[index] = self._parts(index, self._elements[index], 0)
-        return self._filled(self._records[index][part])
+            self._records[index] = self._parts(index, self.elements(index), 0)
+        return self._records[index]
 
     def has_parts(self, index: int, count: int) -> bool:
         """Whether `count` parts are all there are, of a message that `record` has looked into."""

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+from flows.mapping.conversions import parse_type
 from flows.mapping.fields import Fields, star_leaves, time_candidates, usable_time
 from flows.mapping.plans import Fixed, Getter, MappedColumn, Plan, Scope
 from flows.mapping.shapes import Form, Lane, Outline, Role
 from flows.mapping.times import ROW_TIME_RANKS
 from flows.mapping.values import Big, Declared, Moment, RowTime, classify, flatten
-from storage.ledger.tables import PARENT, Key
+from storage.expressions.conditions import paths_read
+from storage.expressions.paths import Path
+from storage.ledger.tables import PARENT, Key, fold
 from storage.types import ROW_TIME, ColumnType
 
 _MAPPED_FORMS = {
@@ -16,8 +19,10 @@ _MAPPED_FORMS = {
     (ColumnType.NUMBER, float): Form.NUMBER,
     (ColumnType.NUMBER, str): Form.NUMERIC_TEXT,
     (ColumnType.BIGINT, int): Form.INTEGER,
+    (ColumnType.BIGINT, str): Form.INTEGER_TEXT,
     (ColumnType.TEXT, str): Form.ANY_TEXT,
     (ColumnType.BOOL, bool): Form.BOOL,
+    (ColumnType.BOOL, str): Form.BOOL_TEXT,
 }
 _TIME_FORMS = {str: Form.ISO, int: Form.WHOLE_EPOCH, float: Form.EPOCH}
 
@@ -27,8 +32,10 @@ class _TooFreeError(Exception):
 
 
 def outline_of(plan: Plan, scope: Scope, fields: Fields, arrival: int, bare: bool) -> Outline | None:
-    if plan.skip_when or (plan.readings and scope[2] is None):
-        return None
+    if plan.readings and scope[2] is None:
+        if plan.readings[0] in scope[1]:
+            return None
+        plan = replace(plan, readings=None)  # A strict decoder takes no message that has the list.
     try:
         lanes = _Sample(plan, scope, fields, arrival).lanes()
     except _TooFreeError:
@@ -36,9 +43,24 @@ def outline_of(plan: Plan, scope: Scope, fields: Fields, arrival: int, bare: boo
     if plan.readings:
         # What one side lacks is looked for on the other, and names depend on both, so nothing may be left out.
         lanes = [replace(lane, required=lane.required or lane.form is not Form.NULL) for lane in lanes]
-        if not any(lane.required and lane.path and not lane.outer for lane in lanes):
+        in_every_reading = {fold(lane.path) for lane in lanes if lane.required and lane.path and not lane.outer}
+        if not in_every_reading:
             return None  # It would take an empty reading for a row.
-    return Outline(frozenset(lanes), plan.zone, bare, plan.readings)
+        renamed = {fold(lane.path) for lane in lanes if lane.outer and (PARENT, *lane.path) in fields.cells}
+        if not renamed <= in_every_reading:
+            return None  # It was a reading of another kind that had the name.
+    # A generic outer field is renamed when any reading has its name.
+    separable = bool(plan.readings) and not (plan.generic and any(lane.outer for lane in lanes))
+    return Outline(frozenset(lanes), plan.zone, bare, plan.readings, separable)
+
+
+def _pinned(outer: bool, path: Key, value: object) -> Lane:
+    """A condition or a brought type comes out as it did for the sample, as long as its field is the same."""
+    if value is None:
+        return Lane(Role.PINNED, path, Form.NULL, outer=outer, nullable=True)
+    if type(value) is not str:
+        raise _TooFreeError
+    return Lane(Role.PINNED, path, Form.SAME, outer=outer, required=True, constant=value)
 
 
 class _Sample:
@@ -50,7 +72,14 @@ class _Sample:
 
     def lanes(self) -> list[Lane]:
         plan = self.plan
-        lanes = [self._mapped(column) for column in plan.columns]
+        lanes = [self._tested(path) for condition in plan.skip_when for path in paths_read(condition)]
+        for column in plan.columns:
+            if isinstance(column.type, Getter):
+                lanes.append(_pinned(*self._locate(column.type)))
+                if lanes[-1].constant is None:
+                    raise _TooFreeError
+                column = replace(column, type=parse_type(lanes[-1].constant))
+            lanes.append(self._mapped(column))
         for role, name in ((Role.TABLE, plan.table), (Role.DBMS, plan.dbms)):
             if isinstance(name, Getter):
                 outer, path, value = self._locate(name)
@@ -81,6 +110,12 @@ class _Sample:
         if value is not getter.read(self.scope) or (value is None and len(present) > 1):
             raise _TooFreeError
         return outer, getter.path, value
+
+    def _tested(self, path: Path) -> Lane:
+        keys = tuple(step for step in path.steps if isinstance(step, str))
+        if keys != path.steps or (value := self.leaves.get((False, keys))) is not Path(keys).read(self.scope[0]):
+            raise _TooFreeError
+        return _pinned(False, keys, value)
 
     def _mapped(self, column: MappedColumn) -> Lane:
         if not isinstance(column.type, ColumnType) or column.skip_when or any(column.only_in):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from flows.mapping.learner import Learner
 from flows.mapping.plans import Getter, Plan
 from flows.mapping.rules import plans_for
-from flows.mapping.shapes import Learner
 from storage import names, topics
 from storage.config.databases import LOCAL_STORE
 from storage.config.rules import TopicRule

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -20,7 +20,6 @@ from storage.ledger.tables import Key
 # Columns are built together only while there are few, or at least one cell in this many has a value.
 ALWAYS_DENSE, SPARSEST = 64, 8
 _MAX_LANES = 600
-_MAX_FORMER = 4
 _BIGINT = Annotated[int, msgspec.Meta(ge=-LARGEST_BIGINT, le=LARGEST_BIGINT)]
 _SCALAR = float | int | str | bool | None
 
@@ -34,6 +33,8 @@ class Form(Enum):
     INTEGER = auto()
     BIG = auto()
     NUMERIC_TEXT = auto()
+    INTEGER_TEXT = auto()
+    BOOL_TEXT = auto()
     TEXT = auto()  # That is not a time.
     ANY_TEXT = auto()
     NAME = auto()  # Of a table or database.
@@ -42,6 +43,7 @@ class Form(Enum):
     EPOCH = auto()
     LIST = auto()
     UNUSED = auto()
+    SAME = auto()  # Text that equals the lane's constant.
     CONSTANT = auto()
     ARRIVAL = auto()
 
@@ -54,7 +56,8 @@ _WIRE_TYPES: dict[Form, Any] = {
     Form.LIST: list[_SCALAR],
     Form.UNUSED: _SCALAR | list[_SCALAR],
     **dict.fromkeys((Form.INTEGER, Form.BIG, Form.WHOLE_EPOCH), _BIGINT),
-    **dict.fromkeys((Form.NUMERIC_TEXT, Form.TEXT, Form.ANY_TEXT, Form.NAME, Form.ISO), str),
+    **dict.fromkeys((Form.NUMERIC_TEXT, Form.INTEGER_TEXT, Form.BOOL_TEXT), str),
+    **dict.fromkeys((Form.TEXT, Form.ANY_TEXT, Form.NAME, Form.ISO), str),
 }
 
 
@@ -64,6 +67,7 @@ class Role(Enum):
     NOT_A_TIME = auto()  # A field that would be the row's time if it held one.
     TABLE = auto()
     DBMS = auto()
+    PINNED = auto()  # A field that a condition reads, or that names a type.
     NONE = auto()
 
 
@@ -91,6 +95,7 @@ class Outline:
     zone: tzinfo
     bare: bool  # Each row is a lone value.
     readings: Key | None
+    separable: bool  # Each reading gives the same row whatever the others are.
 
     def merged(self, newer: "Outline") -> "Outline":
         """Widened to take the newer sample too. Where they disagree, the newer wins."""
@@ -105,7 +110,11 @@ class Outline:
         return replace(newer, lanes=frozenset(lanes.values())) if is_dense else newer
 
     def _fixed(self) -> set[Lane]:
-        return {lane for lane in self.lanes if lane.role in (Role.ROW_TIME, Role.TABLE, Role.DBMS)}
+        return {lane for lane in self.lanes if lane.role in (Role.ROW_TIME, Role.TABLE, Role.DBMS, Role.PINNED)}
+
+
+def refuse(source: bytes, /) -> Any:
+    raise ValueError("this shape has no such part")
 
 
 class Shape:
@@ -118,15 +127,17 @@ class Shape:
         if outline.bare:
             if any(lane.form in (Form.LIST, Form.UNUSED) for lane in fields):
                 raise ValueError("a list could be one value or many")
-            (row,) = {
-                _WIRE_TYPES[lane.form] for lane in fields if lane.path == ("value",) and lane.form is not Form.NULL
-            }
+            (row,) = {_Field.of(lane).type for lane in fields if lane.path == ("value",) and lane.form is not Form.NULL}
         else:
             row = self._struct([_Field.of(lane) for lane in fields if not lane.outer], False)
-        self.decode_element: Callable[[bytes], Any] | None = None
+        self.decode_element = self.decode_reading = self.decode_outer = refuse
+        self.outer_lanes = frozenset(lane for lane in fields if lane.outer) if outline.separable else None
         if outline.readings:
-            readings = _Field(outline.readings, list[row], True)  # type: ignore[valid-type]
-            message = self._struct([readings, *(_Field.of(lane) for lane in fields if lane.outer)], True)
+            outer = [_Field.of(lane) for lane in fields if lane.outer]
+            message = self._struct([_Field(outline.readings, list[row], True), *outer], True)  # type: ignore[valid-type]
+            if outline.separable:
+                around = self._struct([_Field(outline.readings, list[msgspec.Raw], True), *outer], True)
+                self.decode_reading, self.decode_outer = (msgspec.json.Decoder(each).decode for each in (row, around))
         else:
             message = row | list[row]  # type: ignore[valid-type]
             self.decode_element = msgspec.json.Decoder(row).decode
@@ -134,6 +145,9 @@ class Shape:
         self.decode: Callable[[bytes], Any] = decode
         if row is str and not outline.readings:
             self.decode = lambda payload: decode(payload) if payload[:1] in b'["' else lone_text(payload)
+
+    def readings_of(self, documents: list[Any]) -> list[list[Any]]:
+        return self.pluck[True, self.outline.readings or ()](documents)
 
     def _struct(self, fields: Iterable["_Field"], outer: bool, prefix: Key = (), attribute: str = "") -> Any:
         by_name: dict[str, list[_Field]] = {}
@@ -166,7 +180,8 @@ class _Field:
 
     @classmethod
     def of(cls, lane: Lane) -> "_Field":
-        return cls(lane.path, _WIRE_TYPES[lane.form], lane.required, lane.nullable)
+        type = Literal[lane.constant] if lane.form is Form.SAME else _WIRE_TYPES[lane.form]
+        return cls(lane.path, type, lane.required, lane.nullable)
 
 
 @lru_cache(maxsize=4096)
@@ -181,39 +196,3 @@ def shape_of(outline: Outline) -> Shape | None:
         return Shape(outline) if len(outline.lanes) <= _MAX_LANES else None
     except ValueError:  # Also a key that msgspec cannot name, such as one with a quote in it.
         return None
-
-
-class Learner:
-    """A topic's present shape. Learning costs more than mapping a row, so a topic that keeps missing learns rarely."""
-
-    __slots__ = ("_former", "_patience", "_wait", "shape")
-
-    def __init__(self) -> None:
-        self.shape: Shape | None = None
-        self._former: list[Shape] = []  # One topic often carries several kinds of message.
-        self._wait = self._patience = 0
-
-    def is_due(self) -> bool:
-        self._wait -= 1
-        return self._wait < 0
-
-    def learn(self, outline: Outline | None) -> None:
-        self._wait = self._patience = min(2 * self._patience + 1, 63)
-        if outline:
-            widened = self.shape and shape_of(self.shape.outline.merged(outline))
-            if shape := widened or shape_of(outline):
-                if self.shape and not self.shape.outline.lanes <= shape.outline.lanes:
-                    self._former.insert(0, self.shape)
-                self.shape, self._former = shape, [each for each in self._former if each is not shape][:_MAX_FORMER]
-
-    def recall(self, payload: bytes) -> tuple[Shape | None, Any]:
-        """Go back to a former shape that fits, and give it with what it decoded."""
-        for place, shape in enumerate(self._former):
-            try:
-                document = shape.decode(payload)
-            except (ValueError, RecursionError):
-                continue
-            assert self.shape
-            self._former[place], self.shape = self.shape, shape
-            return shape, document
-        return None, None

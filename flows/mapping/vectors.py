@@ -20,7 +20,7 @@ TABLE_VALUE, DBMS_VALUE = "__table_value", "__dbms_value"
 
 Sent = dict[tuple[bool, Key], pl.Series]  # Fields as they came, by a lane's `outer` and `path`.
 
-_UNREAD = (Form.NULL, Form.UNUSED)
+_UNREAD = (Form.NULL, Form.UNUSED, Form.SAME)
 _DTYPES: dict[Form, Any] = {
     Form.BOOL: pl.Boolean,
     **dict.fromkeys((Form.NUMBER, Form.EPOCH), pl.Float64),
@@ -106,6 +106,12 @@ def _read(form: Form, column: pl.Series, zone: tzinfo, doubts: list[pl.Series]) 
             doubts.append(~column.str.contains(f"^{NUMERIC_TEXT}$") | (column.str.len_bytes() > 40))
             doubts.append(column.is_not_null() & (column := column.cast(pl.Float64, strict=False)).is_null())
             doubts.append(column.abs() >= LARGEST_EXACT)
+        case Form.INTEGER_TEXT:
+            doubts.append(~column.str.contains("^-?[0-9]{1,15}$"))
+            return column.cast(pl.Int64, strict=False)
+        case Form.BOOL_TEXT:
+            doubts.append((column != "true") & (column != "false"))
+            return column == "true"
         case Form.ISO | Form.EPOCH | Form.WHOLE_EPOCH:
             moments = _iso_times(column, zone) if form is Form.ISO else _epoch_times(column)
             if moments.null_count() > column.null_count():

@@ -116,6 +116,14 @@ class Group:
 Condition = Test | Group
 
 
+def paths_read(condition: Condition) -> Iterator[Path]:
+    if isinstance(condition, Group):
+        for part in condition.parts:
+            yield from paths_read(part)
+    else:
+        yield from (operand for operand in (condition.left, condition.right) if isinstance(operand, Path))
+
+
 def required_values(condition: Condition, lookup: Lookup | None = None) -> Iterator[tuple[Path, object]]:
     """The `path = value` tests that every match passes, so that a caller can use an index."""
     if isinstance(condition, Group):

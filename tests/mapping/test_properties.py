@@ -23,6 +23,13 @@ POLICY = {
         "*": {"type": "*", "bring": ["n", "b", "A"]},
     },
 }
+BROUGHT = {
+    "id": "q",
+    "schema": {
+        "__start__": {"script": ["if [name] == other or [n][x] == off then streaming data ignore event"]},
+        "b": {"type": "bring [db]", "bring": "[b]"},
+    },
+}
 RULES = {
     "generic": generic(),
     "local time": generic(timezone="Europe/Berlin", time="bring [n][x]"),
@@ -37,6 +44,8 @@ RULES = {
     "mapped value": mapped("value.float=bring [value]", "on.bool=bring [b]", "k.float=2.5"),
     "mapped readings": mapped("a.float=bring [a]", "b.str=bring [b]", readings="list"),
     "policy": generic(policies=(POLICY,)),
+    "conditions": generic(policies=(BROUGHT,)),
+    "conditions, readings": generic(policies=({**BROUGHT, "readings": "list"},)),
     "policy, readings": generic(policies=({**POLICY, "readings": "list"},)),
 }
 KEYS = ["a", "b", "A", "a_str", "ts", "time", "timestamp", "Timestamp", "t", "name", "table", "db", "value", "n_x"]
@@ -63,6 +72,9 @@ FAMILIES = [
     ["2026-11-03T08:15:00.123+02", "2026-11-03T08:15:60Z", "0001-01-01T00:00:00Z", "2026-11-03T08:15:00.123456789Z"],
     [[1, 2.5], [], ["a", None], [[1]], [{"x": 1}], ["\0"], [2**70]],
     [None],
+    ["Int32", "Bool", "Float64", "String"],
+    ["1", "0", "-007", "+5", " 1", "1.0", "9007199254740993"],
+    ["true", "false", "TRUE", "1", ""],
 ]
 BEFORE_TEXT = ["", "", "", "", " ", "\ufeff", "true", "nan ", "1\n", '\ufeff"']
 AFTER_TEXT = ["", "", "", "", "\r\n", "\0", "\nmore", '"', " " * 70]
@@ -73,10 +85,10 @@ def device(rng, noise):
     fields = {key: rng.choice(FAMILIES) for key in rng.sample(KEYS, rng.randint(1, 5))}
     usual = {
         "a": FAMILIES[:2],
-        "b": FAMILIES[6:10],
+        "b": FAMILIES[6:10] + FAMILIES[-2:],
         "ts": FAMILIES[3:5] + FAMILIES[10:14],
         "name": FAMILIES[6:8],
-        "db": FAMILIES[7:8],
+        "db": [FAMILIES[7], FAMILIES[-3]],
     }
     if rng.random() < 0.6:
         fields |= {key: rng.choice(families) for key, families in usual.items() if rng.random() < 0.8}
@@ -99,14 +111,16 @@ def device(rng, noise):
 
 def messages_from(seed, with_lists):
     rng = random.Random(seed)
-    noise, swaps = rng.choice([0, 0.02, 0.15]), rng.choice([0, 0.4])
+    noise, wraps = rng.choice([0, 0.02, 0.15]), rng.random() < 0.7
+    swaps, mixes = rng.choice([0, 0.4]), rng.choice([0, 0.4])  # Two kinds on a topic, and in a message.
     devices = {f"p/{n}/t": (device(rng, noise), device(rng, noise)) for n in range(rng.randint(1, 3))}
     for _ in range(rng.randint(5, 30)):
         topic = rng.choice(list(devices))
         row, outer = devices[topic][:: -1 if rng.random() < swaps else 1]
-        rows = [row() for _ in range(rng.choice([0, 1, 3, 8]))]
-        if with_lists and isinstance(wrapper := outer(), dict):
-            yield topic, json.dumps({**wrapper, "list": rows})
+        rows = [(outer if rng.random() < mixes else row)() for _ in range(rng.choice([0, 1, 3, 8]))]
+        if with_lists and rng.random() < 0.8 and isinstance(wrapper := outer() if wraps else {}, dict):
+            message = json.dumps({**wrapper, "list": rows})
+            yield topic, message if rng.random() < 0.9 else f"{json.dumps(row())}\n{message}\n{json.dumps(row())}"
         elif rows and isinstance(rows[0], str) and rng.random() < 0.7:
             yield topic, (rng.choice(BEFORE_TEXT) + rows[0] + rng.choice(AFTER_TEXT)).encode(errors="replace")
         else:
