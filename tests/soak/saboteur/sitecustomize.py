@@ -25,7 +25,7 @@ def _journalled(_caller, _journal, batches, *_):
 # For each module: a method, and the step that a call of it has reached once it returns, given its caller and arguments.
 STEPS = {
     "connectors.journal": {
-        "Journal.head": lambda caller, _: caller == "append" and "journal-written",
+        "Journal.head": lambda caller, _: caller == "append_encoded" and "journal-written",
         "Journal.append": _journalled,
         "Journal.trim": lambda *_: "trimmed",
     },
