@@ -1,5 +1,6 @@
 """Ingest against InfluxDB, bare ADBC and bare paho."""
 
+import statistics
 from datetime import datetime
 from functools import partial
 
@@ -69,24 +70,33 @@ def single_row_posts(bench: Bench) -> None:
 
 
 def streams(bench: Bench) -> None:
-    payloads = data.json_objects(data.readings(rows := bench.rows(1_000_000)))
-    chunks = publishes(payloads, TOPICS)
+    """The median of three rounds, because these sources share one baseline and the machine's speed drifts."""
+    payloads = data.json_objects(data.readings(bench.rows(1_000_000)))
+    rounds = [_stream_rates(bench, payloads) for _ in range(3)]
+    rates = {work: statistics.median(each[work] for each in rounds) for work in rounds[0]}
+    paho = rates.pop("bare paho")
+    for work, ours in rates.items():
+        report_rate(work, ours, "bare paho", paho)
+
+
+def _stream_rates(bench: Bench, payloads: list[bytes]) -> dict[str, float]:
+    rows, chunks = len(payloads), publishes(payloads, TOPICS)
     settings = ["max_inflight_messages 0", f"max_queued_messages {rows}", "persistence false"]
     with Mosquitto(bench.path("mosquitto"), settings=settings) as broker:
         publish = partial(send_mqtt, broker.port, chunks)
         paho = bare_paho_rate(broker.port, publish, rows)
         with bench.node("--mqtt", f"mqtt://127.0.0.1:{broker.port}/bench/#") as node:
             wait_for(lambda: all(source.connected for source in read_status(DataFolder(node.folder)).sources.values()))
-            ours = ingest_rate(node, lambda: (publish(), _await_received(node, rows)), rows)
-    report_rate("QoS 1 through Mosquitto, 1,000 topics", ours, "bare paho", paho)
+            through_broker = ingest_rate(node, lambda: (publish(), _await_received(node, rows)), rows)
     with bench.node("--listen-mqtt", port := free_port()) as node:
-        report_rate(
-            "QoS 1 into the listener", ingest_rate(node, partial(send_mqtt, port, chunks), rows), "bare paho", paho
-        )
-    report_rate("Kafka (a backlog in the mock cluster)", _kafka_rate(bench, payloads), "bare paho", paho)
-    report_rate(
-        "`headrace replay`, less the time that an empty capture takes", _replay_rate(bench, payloads), "bare paho", paho
-    )
+        direct = ingest_rate(node, partial(send_mqtt, port, chunks), rows)
+    return {
+        "bare paho": paho,
+        "QoS 1 through Mosquitto, 1,000 topics": through_broker,
+        "QoS 1 into the listener": direct,
+        "Kafka (a backlog in the mock cluster)": _kafka_rate(bench, payloads),
+        "`headrace replay`, less the time that an empty capture takes": _replay_rate(bench, payloads),
+    }
 
 
 def _received(node: RunningNode) -> int:
