@@ -221,6 +221,9 @@ class PostgresConnection(Connection):
         """A statement fires only the triggers of the relation it names, which may be a partition's parent."""
         root = f"select pg_partition_root({literal(self.ref(relation))})::text"
         parent = self._fetch(root).item()
+        if self.numbers(postgres_sql.vacuum_locks(self.ref(relation))):
+            # Autovacuum can take minutes, but gives way to a session that has waited `deadlock_timeout`: a second.
+            self.execute("set local lock_timeout = '1500ms'")
         self.execute(postgres_sql.guards(self.ref(relation)))
         if parent and self._fetch(postgres_sql.count_guards(parent)).item() != 3:
             self.execute(postgres_sql.guards(parent))

@@ -99,6 +99,12 @@ def guards(relation: str) -> str:
     )
 
 
+def vacuum_locks(relation: str) -> str:
+    here = "database = (select oid from pg_database where datname = current_database())"
+    mode = "mode = 'ShareUpdateExclusiveLock' and granted"
+    return f"select 1::bigint from pg_locks where {here} and relation = {literal(relation)}::regclass and {mode}"
+
+
 def count_guards(relation: str) -> str:
     return f"select count(*) from pg_trigger where tgrelid = {literal(relation)}::regclass and {_WORKING_GUARDS}"
 

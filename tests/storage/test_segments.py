@@ -68,6 +68,23 @@ def test_small_segments_of_many_tables_are_read_together(site, equals):
     assert scan().lazy().collect().sort(TABLE, "row_id").equals(before)
 
 
+def test_a_long_autovacuum_does_not_hold_back_the_first_segment(postgres_site):
+    site = postgres_site
+    fill(site)
+    site.sql("alter table t set (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1)")
+    vacuuming = "select 1 from pg_locks where relation = 't'::regclass and mode = 'ShareUpdateExclusiveLock'"
+    site.reopen()  # A session reports its inserts when it ends, at the latest.
+    try:
+        for sql in ("alter system set autovacuum_naptime = 1", "select pg_reload_conf()"):
+            site.sql(sql)
+        wait_for(lambda: site.sql(vacuuming))
+    finally:
+        for sql in ("alter system reset autovacuum_naptime", "select pg_reload_conf()"):
+            site.sql(sql)
+    site.settle()
+    assert len(segments_read(site)) == 1
+
+
 def test_whatever_a_user_changes_is_seen_at_once(site):
     fill(site)
     changes = [
