@@ -2,7 +2,7 @@
 
 import { fill, h, icon } from "../lib/dom.js";
 import { poll } from "../lib/poll.js";
-import { href, navigate } from "../lib/route.js";
+import { currentRoute, href, navigate } from "../lib/route.js";
 import { empty } from "../lib/widgets.js";
 import { welcome } from "../pages/welcome.js";
 import { branchView } from "./branch.js";
@@ -20,9 +20,16 @@ export function explorePage(session, signal) {
 
   const chosen = () => params.getAll("topic");
 
+  // `hashchange` comes later, and can come after the next key press, which must already see this choice.
+  function go(changes) {
+    navigate(changes);
+    ({ params } = currentRoute());
+    present();
+  }
+
   function compare({ path }) {
     const charted = chosen().filter((other) => catalog.levels.get(other)?.tag);
-    navigate({ topic: charted.includes(path) ? charted.filter((other) => other !== path) : [...charted, path] });
+    go({ topic: charted.includes(path) ? charted.filter((other) => other !== path) : [...charted, path] });
   }
 
   function moved() {
@@ -30,7 +37,7 @@ export function explorePage(session, signal) {
     settling = setTimeout(refreshValues, SETTLE_MILLIS);
   }
 
-  const choose = (level) => navigate({ topic: level.path, field: null, layout: null });
+  const choose = (level) => go({ topic: level.path, field: null, layout: null });
   const tree = new Tree(catalog, { choose, compare, moved }, signal);
   const back = h("a.back", { href: href("explore") }, icon("back"), "Namespace");
   const element = h("div.explore", null, tree.element, h("div.detail", null, back, treeErrors, valueErrors, content));
