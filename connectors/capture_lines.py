@@ -59,7 +59,6 @@ def add_plain_block(block: bytes, arrivals: Arrivals) -> bool:
     arrivals.topics += topics
     arrivals.payloads += [line.payload.encode() for line in lines]
     arrivals.times += times
-    arrivals.stamp()
     return True
 
 
