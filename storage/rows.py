@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
@@ -21,12 +22,19 @@ WRITE_DTYPES: dict[ColumnType, pl.DataType] = {
 }
 
 
+class StoredColumn(NamedTuple):
+    name: str
+    type: ColumnType
+    # What frames call it, if not by its name. Slots let one frame span tables whose columns are named differently.
+    slot: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class TableLayout:
-    """A table's typed columns after the system ones, in the ledger's order."""
+    """A table's typed columns after the system ones, in the ledger's order. A time has no slot."""
 
     name: str
-    columns: tuple[tuple[str, ColumnType], ...]
+    columns: tuple[StoredColumn, ...]
 
 
 @dataclass(slots=True)

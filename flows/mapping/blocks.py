@@ -1,6 +1,7 @@
-"""Gathers what each shape decoded into a block, and sends the rows in doubt down the general path after all."""
+"""Gathers what shapes decoded into blocks, and sends the rows in doubt down the general path after all."""
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,8 @@ from flows.mapping.messages import PART_BITS, Messages
 from flows.mapping.routes import Route
 from flows.mapping.shapes import Shape
 from flows.mapping.teacher import Teacher
-from flows.mapping.vectors import Sent, as_sent, columns_of
-from flows.mapping.work import ROUTE, Block, Work
+from flows.mapping.vectors import Rows, Sent, as_sent, columns_of
+from flows.mapping.work import ROUTE, SHAPE, Block, Work
 from storage.errors import LimitError
 from storage.rows import ORDER
 
@@ -62,21 +63,27 @@ class BlockMaker:
             if taken.documents:
                 self._unpack(shape, taken)
             if len(taken.rows) >= _CHUNK_ROWS:
-                taken.chunks.append(as_sent(shape, taken.rows, taken.outer_rows))
+                taken.chunks.append(as_sent([(shape, taken.rows, taken.outer_rows)]))
                 taken.rows, taken.outer_rows = [], []
 
     def finish(self) -> None:
+        """A shape with many rows has a block to itself. The others share one with their family."""
+        families: dict[object, dict[Shape, _Decoded]] = {}
         for shape, taken in self.decoded.items():
             if 0 in taken.counts and self._work.first_pass:
                 for index, count in zip(taken.indexes, taken.counts, strict=True):
                     self._messages.routes[index].counts.empty += not count
-            rows = taken.rows + taken.parts
-            if not taken.chunks and len(rows) < self._smallest:
-                self._look_again(_listed_orders(self._messages, taken), teach=False)
-            elif rows or taken.chunks:
-                chunks = [*taken.chunks, as_sent(shape, rows, taken.outer_rows + taken.outer_parts)]
-                sent = {key: pl.concat([chunk[key] for chunk in chunks], rechunk=True) for key in chunks[0]}
-                self._make_block(shape, sent, _orders(self._messages, taken))
+            if taken.chunks or taken.rows or taken.parts:
+                families.setdefault(shape if taken.chunks else shape.family, {})[shape] = taken
+        for family in families.values():
+            chunks = [chunk for taken in family.values() for chunk in taken.chunks]
+            runs = [(shape, taken.rows, taken.outer_rows) for shape, taken in family.items()]
+            runs += [(shape, taken.parts, taken.outer_parts) for shape, taken in family.items() if taken.parts]
+            if not chunks and sum(len(rows) for _, rows, _ in runs) < self._smallest:
+                for taken in family.values():
+                    self._look_again(_listed_orders(self._messages, taken), teach=False)
+            else:
+                self._make_block(runs, [*chunks, as_sent(runs)], _orders(self._messages, family.values()))
 
     def _unpack(self, shape: Shape, taken: _Decoded) -> None:
         if shape.outline.readings:
@@ -108,15 +115,21 @@ class BlockMaker:
             }
         )
 
-    def _make_block(self, shape: Shape, sent: Sent, orders: pl.Series) -> None:
+    def _make_block(self, runs: list[Rows], chunks: list[Sent], orders: pl.Series) -> None:
+        places = {shape: place for place, shape in enumerate(dict.fromkeys(shape for shape, _, _ in runs))}
+        sent = {track: pl.concat([chunk[track] for chunk in chunks], rechunk=True) for track in chunks[0]}
         frame = self._about_messages[orders // (1 << PART_BITS) - self._messages.first]
-        columns, doubtful = columns_of(shape, sent, frame["insert_timestamp"])
+        columns, doubtful = columns_of(list(places), sent, frame["insert_timestamp"])
+        if len(places) > 1:
+            numbers = pl.Series(SHAPE, [places[shape] for shape, _, _ in runs], dtype=pl.UInt32)
+            lengths = pl.Series([len(rows) for _, rows, _ in runs])
+            columns.append(numbers.repeat_by(lengths).explode(empty_as_null=False))
         frame = frame.hstack([orders.alias(ORDER), *columns])
         if doubtful.any():
             self._look_again(orders.filter(doubtful).to_list(), teach=True)
             frame = frame.filter(~doubtful)
         if frame.height:
-            self._work.blocks.append(Block(shape, frame, self._routes))
+            self._work.blocks.append(Block(list(places), frame, self._routes))
 
     def _readings(self, shape: Shape, taken: _Decoded) -> list[list[Any]]:
         """Each document's. One with none is a row of its own and one with too many a reject, so those are taken out."""
@@ -154,9 +167,17 @@ def _listed_orders(messages: Messages, taken: _Decoded) -> list[int]:
     return [messages.order(index, part) for index, count in sizes for part in range(count)] + taken.part_orders
 
 
-def _orders(messages: Messages, taken: _Decoded) -> pl.Series:
-    orders = (pl.Series(taken.indexes, dtype=pl.Int64) + messages.first) * (1 << PART_BITS)
-    if taken.counts.count(1) < len(taken.counts):
-        ends = orders + pl.Series(taken.counts, dtype=pl.Int64)
+def _orders(messages: Messages, family: Collection[_Decoded]) -> pl.Series:
+    """Of all the rows, and then all the parts."""
+    indexes: list[int] = []
+    counts: list[int] = []
+    part_orders: list[int] = []
+    for taken in family:
+        indexes += taken.indexes
+        counts += taken.counts
+        part_orders += taken.part_orders
+    orders = (pl.Series(indexes, dtype=pl.Int64) + messages.first) * (1 << PART_BITS)
+    if counts.count(1) < len(counts):
+        ends = orders + pl.Series(counts, dtype=pl.Int64)
         orders = pl.int_ranges(orders, ends, eager=True).explode(empty_as_null=False)
-    return orders.append(pl.Series(taken.part_orders, dtype=pl.Int64))
+    return orders.append(pl.Series(part_orders, dtype=pl.Int64))

@@ -1,33 +1,25 @@
-"""Builds the frames that a database takes: few, and each spanning all the tables that have the same columns."""
+"""Builds the frames that a database takes: few, and each spanning many tables, whatever their columns are called."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeVar
 
 import polars as pl
 
-from flows.mapping.lanes import LaneColumns
+from flows.mapping.lanes import Settled, Wires
+from flows.mapping.layouts import Layouts
 from flows.mapping.messages import Messages
 from flows.mapping.shapes import ALWAYS_DENSE, SPARSEST
-from flows.mapping.work import PIECE, Block, Output, Piece
+from flows.mapping.work import PIECE, Block, Output
 from storage.ledger.catalog import Catalog
 from storage.ledger.tables import NAMESPACE_KEY, Table
-from storage.rows import ORDER, TABLE, WRITE_DTYPES, TableLayout
+from storage.rows import ORDER, TABLE, WRITE_DTYPES
 from storage.types import ROW_TIME, ColumnType
 
 Row = tuple[int, dict[str, Any]]  # Its order, and its values by column.
-_NumberedRow = tuple[int, int, dict[str, Any]]  # With its table's number in front.
+_NumberedRow = tuple[int, int, dict[str, Any]]  # Its table's number, its order, and its values by slot.
+Item = TypeVar("Item")
 
-
-class Layouts:
-    def __init__(self) -> None:
-        self._known: dict[Table, tuple[int, TableLayout]] = {}
-
-    def of(self, table: Table) -> TableLayout:
-        changes, layout = self._known.get(table, (-1, None))
-        if layout is None or changes != len(table.changes):
-            layout = TableLayout(table.name, tuple((c.name, c.type) for c in table.columns.values() if c.type))
-            self._known[table] = len(table.changes), layout
-        return layout
+_GROUP = "__group"
 
 
 def _output(outputs: dict[str, Output], dbms: str) -> Output:
@@ -35,65 +27,106 @@ def _output(outputs: dict[str, Output], dbms: str) -> Output:
 
 
 def block_frames(
-    block: Block,
-    pieces: list[tuple[Piece, Table, LaneColumns]],
-    catalog: Catalog,
-    layouts: Layouts,
-    outputs: dict[str, Output],
+    block: Block, pieces: list[Settled], catalog: Catalog, layouts: Layouts, outputs: dict[str, Output]
 ) -> None:
-    alike: dict[tuple[Any, ...], list[tuple[Piece, Table]]] = {}
-    for piece, table, columns in pieces:
-        namespace = table.by_key[NAMESPACE_KEY].name if piece.target.shared else None
-        names = tuple([column and (column.name, column.type) for column in columns])
-        alike.setdefault((table.dbms, namespace, names), []).append((piece, table))
-    frame = block.frame
-    for (dbms, namespace, names), members in alike.items():
-        output = _output(outputs, dbms)
-        numbers: list[int | None] = [None] * block.piece_count
-        paths: list[str | None] = [None] * block.piece_count
-        for piece, table in members:
-            numbers[piece.number] = table.number
-            output.tables[table.number] = layouts.of(table)
-            if namespace:
-                paths[piece.number] = catalog.levels[piece.target.path or ()].namespace
-        series = [pl.Series(TABLE, numbers, dtype=pl.Int64).gather(frame[PIECE])]
-        series += [frame[name] for name in (ORDER, "insert_timestamp", "tsd_id", ROW_TIME)]
+    numbers: list[int | None] = [None] * block.piece_count
+    paths: list[str | None] = [None] * block.piece_count
+    alike: dict[tuple[str, str], dict[Wires, list[int]]] = {}
+    for piece, table, wiring in pieces:
+        numbers[piece.number], namespace = table.number, ""
+        _output(outputs, table.dbms).tables[table.number] = layouts.of(table)
+        if piece.target.shared:
+            namespace = layouts.slots(table)[table.by_key[NAMESPACE_KEY].name]
+            paths[piece.number] = catalog.levels[piece.target.path or ()].namespace
+        alike.setdefault((table.dbms, namespace), {}).setdefault(wiring.wires, []).append(piece.number)
+    groups = [
+        (dbms, namespace, {wires: members[wires] for wires in run})
+        for (dbms, namespace), members in alike.items()
+        for run in _dense_runs(list(members), _slots_wired, 2 * max(map(len, members)))
+    ]
+    for place, rows in _rows_by_group(block, [members for _, _, members in groups]):
+        dbms, namespace, members = groups[place]
+        series = [pl.Series(TABLE, numbers, dtype=pl.Int64).gather(rows[PIECE])]
+        series += [rows[name] for name in (ORDER, "insert_timestamp", "tsd_id", ROW_TIME)]
         if namespace:
-            series.append(pl.Series(namespace, paths, dtype=pl.String).gather(frame[PIECE]))
-        for number, named in enumerate(names):
-            if named:
-                column, dtype = frame[str(number)].alias(named[0]), WRITE_DTYPES[named[1]]
-                series.append(column if column.dtype == dtype else column.cast(dtype))
-        whole = pl.DataFrame(series)
-        output.frames.append(whole.drop_nulls(TABLE) if series[0].has_nulls() else whole)
+            series.append(pl.Series(namespace, paths, dtype=pl.String).gather(rows[PIECE]))
+        outputs[dbms].frames.append(pl.DataFrame([*series, *_slot_columns(rows, members, block.piece_count)]))
+
+
+def _slots_wired(wires: Wires) -> list[str]:
+    return [slot for _, slot, _ in wires]
+
+
+def _place_of_each(pieces: pl.Series, groups: Sequence[Collection[int]], piece_count: int) -> pl.Series:
+    places: list[int | None] = [None] * piece_count
+    for place, group in enumerate(groups):
+        for number in group:
+            places[number] = place
+    return pl.Series(_GROUP, places, dtype=pl.UInt32).gather(pieces)
+
+
+def _rows_by_group(block: Block, groups: list[dict[Wires, list[int]]]) -> Iterator[tuple[int, pl.DataFrame]]:
+    numbers = [[number for each in group.values() for number in each] for group in groups]
+    places = _place_of_each(block.frame[PIECE], numbers, block.piece_count)
+    if len(groups) == 1 and not places.has_nulls():
+        yield 0, block.frame
+    elif groups:
+        parts = block.frame.hstack([places]).partition_by(_GROUP, as_dict=True)
+        yield from ((place, rows) for (place,), rows in parts.items() if place is not None)
+
+
+def _slot_columns(rows: pl.DataFrame, members: dict[Wires, list[int]], piece_count: int) -> Iterator[pl.Series]:
+    """Each row takes a slot's value from the track that its own wires name."""
+    sources: dict[tuple[str, ColumnType], dict[int, str]] = {}
+    for place, wires in enumerate(members):
+        for track, slot, type in wires:
+            sources.setdefault((slot, type), {})[place] = track
+    if len(members) > 1:
+        places = _place_of_each(rows[PIECE], list(members.values()), piece_count)
+        in_track = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
+    for (slot, type), tracks in sources.items():
+        starts = {track: number * rows.height for number, track in enumerate(dict.fromkeys(tracks.values()))}
+        dtype = WRITE_DTYPES[type]
+        first, *others = (rows[track] if rows[track].dtype == dtype else rows[track].cast(dtype) for track in starts)
+        if others or len(tracks) < len(members):
+            offsets = pl.Series([starts.get(tracks.get(place, "")) for place in range(len(members))], dtype=pl.UInt32)
+            first = pl.concat([first, *others], rechunk=True).gather(offsets.gather(places) + in_track)
+        yield first.alias(slot)
 
 
 def record_frames(
     rows: dict[Table, list[Row]], messages: Messages, layouts: Layouts, outputs: dict[str, Output]
 ) -> None:
-    alike: dict[tuple[str, frozenset[tuple[str, ColumnType]]], list[Table]] = {}
-    for table in rows:
+    numbered: dict[str, list[_NumberedRow]] = {}
+    types: dict[str, ColumnType] = {}
+    for table, its_rows in rows.items():
         layout = _output(outputs, table.dbms).tables[table.number] = layouts.of(table)
-        alike.setdefault((table.dbms, frozenset(layout.columns)), []).append(table)
-    for (dbms, columns), tables in alike.items():
-        numbered = [(table.number, order, values) for table in tables for order, values in rows[table]]
-        outputs[dbms].frames += (_frame(run, dict(columns), messages) for run in _dense_runs(numbered))
+        types.update((slot, type) for _, type, slot in layout.columns)
+        slots = layouts.slots(table)
+        numbered.setdefault(table.dbms, []).extend(
+            (table.number, order, {slots[name]: value for name, value in values.items() if name in slots})
+            for order, values in its_rows
+        )
+    for dbms, all_rows in numbered.items():
+        most = SPARSEST * sum(len(values) for _, _, values in all_rows) // len(all_rows)
+        runs = _dense_runs(all_rows, lambda row: row[2], most)
+        outputs[dbms].frames += (_frame(run, types, messages) for run in runs)
 
 
-def _dense_runs(rows: list[_NumberedRow]) -> Iterator[list[_NumberedRow]]:
-    """Rows with a few of a table's many columns each would make one frame that is nearly all nulls."""
-    most = max(ALWAYS_DENSE, SPARSEST * sum(len(values) for _, _, values in rows) // len(rows))
-    if len(set().union(*(values for _, _, values in rows))) <= most:
-        yield rows
+def _dense_runs(items: list[Item], slots_of: Callable[[Item], Collection[str]], most: int) -> Iterator[list[Item]]:
+    """Rows with a few of many slots each would make one frame that is nearly all nulls."""
+    most = max(ALWAYS_DENSE, most)
+    if len(set().union(*map(slots_of, items))) <= most:
+        yield items
         return
-    run: list[_NumberedRow] = []
+    run: list[Item] = []
     used: set[str] = set()
-    for row in sorted(rows, key=lambda row: sorted(row[2])):
-        used.update(row[2])
+    for item in sorted(items, key=lambda item: sorted(slots_of(item))):
+        used.update(slots_of(item))
         if run and len(used) > most:
             yield run
-            run, used = [], set(row[2])
-        run.append(row)
+            run, used = [], set(slots_of(item))
+        run.append(item)
     yield run
 
 
@@ -106,6 +139,6 @@ def _frame(rows: list[_NumberedRow], types: dict[str, ColumnType], messages: Mes
         pl.Series("insert_timestamp", [messages.times[index] for index in indexes], dtype=pl.Int64),
         pl.Series("tsd_id", [messages.batch_numbers[index] for index in indexes], dtype=pl.Int64),
     ]
-    for name in sorted(set().union(*values) & types.keys()):
-        series.append(pl.Series(name, [row.get(name) for row in values], dtype=WRITE_DTYPES[types[name]]))
+    for slot in sorted(set().union(*values)):
+        series.append(pl.Series(slot, [row.get(slot) for row in values], dtype=WRITE_DTYPES[types[slot]]))
     return pl.DataFrame(series)

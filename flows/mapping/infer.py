@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from flows.mapping.frames import Layouts, Row, block_frames, record_frames
-from flows.mapping.lanes import LaneColumns, SettledLanes, fractions, next_lesson
+from flows.mapping.frames import Row, block_frames, record_frames
+from flows.mapping.lanes import Settled, SettledLanes, fractions, next_lesson
+from flows.mapping.layouts import Layouts
 from flows.mapping.messages import Record
 from flows.mapping.placement import RowPlacer, note_sibling, settled_column
 from flows.mapping.routes import Route
@@ -25,14 +26,14 @@ from storage.types import ROW_TIME, ColumnType
 Ask = Callable[[Any], Any]  # Decides a ledger request. Raises UnavailableError if that needs the absent master.
 
 
-@dataclass(slots=True)
 class Known:
     """Answers that cannot change while the ledger only grows."""
 
-    tables: dict[Target, Table] = field(default_factory=dict)
-    columns: dict[Table, dict[tuple[CellKey, type], str]] = field(default_factory=dict)
-    lanes: SettledLanes = field(default_factory=SettledLanes)
-    layouts: Layouts = field(default_factory=Layouts)
+    def __init__(self) -> None:
+        self.tables: dict[Target, Table] = {}
+        self.columns: dict[Table, dict[tuple[CellKey, type], str]] = {}
+        self.layouts = Layouts()
+        self.lanes = SettledLanes(self.layouts)
 
 
 @dataclass(slots=True)
@@ -53,7 +54,7 @@ class Inference:
     def run(self) -> Placed:
         work = self._work
         queue: list[tuple[int, Any, int]] = [(record.order, record, -1) for record in work.records]
-        settled: list[list[tuple[Piece, Table, LaneColumns]]] = [[] for _ in work.blocks]
+        settled: list[list[Settled]] = [[] for _ in work.blocks]
         for number, block in enumerate(work.blocks):
             for piece in block.pieces:
                 if found := self._settled(block, piece):
@@ -88,10 +89,10 @@ class Inference:
             self._known.tables[target] = table
         return table if table and self._operator in table.holders else None
 
-    def _settled(self, block: Block, piece: Piece) -> tuple[Piece, Table, LaneColumns] | None:
+    def _settled(self, block: Block, piece: Piece) -> Settled | None:
         table = self._ready_table(piece.target)
-        columns = self._known.lanes.columns(block, piece, table) if table else None
-        return (piece, table, columns) if table and columns is not None else None
+        wiring = table and self._known.lanes.wiring(block, piece, table)
+        return (piece, table, wiring) if table and wiring else None
 
     def _try_row(self, piece: Piece, order: int) -> Table | None:
         """Placing a few of a piece's rows, often just the first, makes all that its other rows need."""

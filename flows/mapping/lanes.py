@@ -1,10 +1,13 @@
 """Whether the rows of a block can go to a table as whole columns, and to which."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from types import NoneType
+from typing import NamedTuple
 
 import polars as pl
 
+from flows.mapping.layouts import Layouts
 from flows.mapping.placement import main_column, note_sibling, settled_column
 from flows.mapping.shapes import Form, Lane, Shape
 from flows.mapping.values import Big, Declared, JsonText, Moment, Placeholder, Quoted
@@ -13,7 +16,7 @@ from storage.ledger.naming import Target
 from storage.ledger.tables import Column, Table
 from storage.types import ColumnType
 
-LaneColumns = tuple[Column | None, ...]  # For each of a shape's cells. None where there is nothing to store.
+Wires = tuple[tuple[str, str, ColumnType], ...]  # Each leads from a block's track to a table's slot of that type.
 
 _KINDS: dict[Form, tuple[type, ...]] = {
     Form.NULL: (NoneType,),
@@ -33,42 +36,57 @@ _KINDS: dict[Form, tuple[type, ...]] = {
 _MAX_REMEMBERED = 200_000
 
 
-class SettledLanes:
-    def __init__(self) -> None:
-        self._known: dict[tuple[Shape, Table], LaneColumns] = {}
+class Wiring(NamedTuple):
+    """How one shape's rows go into one table."""
 
-    def columns(self, block: Block, piece: Piece, table: Table) -> LaneColumns | None:
+    wires: Wires
+    whole: tuple[tuple[str, Column], ...]  # Tracks that could bring a column its first fraction.
+
+
+Settled = tuple[Piece, Table, Wiring]
+
+
+class SettledLanes:
+    def __init__(self, layouts: Layouts) -> None:
+        self._layouts = layouts
+        self._known: dict[tuple[Shape, Table], Wiring] = {}
+
+    def wiring(self, block: Block, piece: Piece, table: Table) -> Wiring | None:
         """None if some row would change the table, or needs a closer look."""
-        if (known := self._known.get((block.shape, table))) is not None:
+        shape = piece.shape
+        if (known := self._known.get((shape, table))) is not None:
             return known
-        columns: list[Column | None] = []
+        stored: list[tuple[str, Lane, Column]] = []
         for_good = True
-        for number, lane in enumerate(block.shape.cells):
+        for lane, track in shape.cells:
             assert lane.cell is not None
-            column = _column_of(table, lane)
-            if column:
+            if column := _column_of(table, lane):
                 note_sibling(piece.route, table, lane.cell, column)
-            elif _can_be_left_out(table, lane) and block.first_value(piece.number, str(number)) is None:
+                stored += [(track, lane, column)] if track else []
+            elif _can_be_left_out(table, lane) and block.first_value(piece.number, track) is None:
                 for_good = False
             else:
                 return None
-            columns.append(None if lane.form is Form.NULL else column)
-        stored = [column.name for column in columns if column]
-        if len(set(stored)) < len(stored):
+        if len({column.name for _, _, column in stored}) < len(stored):
             return None
+        slots = self._layouts.slots(table)
+        wiring = Wiring(
+            tuple([(track, slots[column.name], column.type) for track, _, column in stored if column.type]),
+            tuple([(track, column) for track, lane, column in stored if _may_be_first_fraction(lane, column)]),
+        )
         if for_good:
             if len(self._known) >= _MAX_REMEMBERED:
                 self._known.clear()
-            self._known[block.shape, table] = tuple(columns)
-        return tuple(columns)
+            self._known[shape, table] = wiring
+        return wiring
 
 
 def next_lesson(block: Block, piece: Piece, table: Table, after: int) -> int | None:
     """The next row that gives a lane its first value, if nothing but such rows stands between a piece and its table."""
     firsts = []
-    for number, lane in enumerate(block.shape.cells):
+    for lane, track in piece.shape.cells:
         if not _column_of(table, lane):
-            first = block.first_value(piece.number, str(number))
+            first = block.first_value(piece.number, track)
             if not _can_be_left_out(table, lane) or (first is not None and first <= after):
                 return None
             firsts.append(first)
@@ -91,23 +109,18 @@ def _can_be_left_out(table: Table, lane: Lane) -> bool:
     return not lane.nullable or main_column(table, lane.cell) is not None
 
 
-def fractions(block: Block, pieces: list[tuple[Piece, Table, LaneColumns]]) -> Iterator[tuple[Target, Column]]:
+def _may_be_first_fraction(lane: Lane, column: Column) -> bool:
+    may_have_one = lane.form in (Form.NUMBER, Form.NUMERIC_TEXT) or type(lane.constant) is float
+    return may_have_one and column.whole and column.type is ColumnType.NUMBER
+
+
+def fractions(block: Block, pieces: list[Settled]) -> Iterator[tuple[Target, Column]]:
     """The columns that have had only whole numbers until this block."""
-    for number, lane in enumerate(block.shape.cells):
-        if lane.form is Form.CONSTANT:
-            found = {piece.number for piece, _, _ in pieces} if type(lane.constant) is float else set()
-        elif lane.form in (Form.NUMBER, Form.NUMERIC_TEXT):
-            found = None
-        else:
-            continue
-        for piece, _, columns in pieces:
-            if (column := columns[number]) and column.whole and column.type is ColumnType.NUMBER:
-                if found is None:
-                    found = _pieces_with_fractions(block.frame, str(number))
-                if not found:
-                    break
-                if piece.number in found:
-                    yield piece.target, column
+    with_fractions = cache(partial(_pieces_with_fractions, block.frame))
+    for piece, _, wiring in pieces:
+        for track, column in wiring.whole:
+            if column.whole and piece.number in with_fractions(track):
+                yield piece.target, column
 
 
 def _pieces_with_fractions(frame: pl.DataFrame, name: str) -> set[int]:

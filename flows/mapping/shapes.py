@@ -4,6 +4,7 @@ A shape decides nothing. It only recognises rows that are like its sample, and a
 path. It knows nothing of tables either, so all topics that send the same fields share one.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -16,10 +17,14 @@ import msgspec
 from flows.mapping.decode import lone_text
 from flows.mapping.values import LARGEST_BIGINT, CellKey
 from storage.ledger.tables import Key
+from storage.types import ROW_TIME
+
+TABLE_VALUE, DBMS_VALUE = "__table_value", "__dbms_value"
 
 # Columns are built together only while there are few, or at least one cell in this many has a value.
 ALWAYS_DENSE, SPARSEST = 64, 8
 _MAX_LANES = 600
+_FEW_TRACKS = 15
 _BIGINT = Annotated[int, msgspec.Meta(ge=-LARGEST_BIGINT, le=LARGEST_BIGINT)]
 _SCALAR = float | int | str | bool | None
 
@@ -71,6 +76,10 @@ class Role(Enum):
     NONE = auto()
 
 
+_OWN_TRACKS = {Role.ROW_TIME: ROW_TIME, Role.TABLE: TABLE_VALUE, Role.DBMS: DBMS_VALUE}
+_UNREAD = (Form.NULL, Form.UNUSED, Form.SAME)
+
+
 @dataclass(frozen=True, slots=True)
 class Lane:
     """One use of one field."""
@@ -113,6 +122,18 @@ class Outline:
         return {lane for lane in self.lanes if lane.role in (Role.ROW_TIME, Role.TABLE, Role.DBMS, Role.PINNED)}
 
 
+def _tracks(lanes: list[Lane]) -> dict[str, Lane]:
+    """The lanes that make a column of a block, by its name. That says how it is read, and nothing of the key."""
+    tracks: dict[str, Lane] = {}
+    counts: Counter[str] = Counter()
+    for lane in lanes:
+        if lane.form not in _UNREAD:
+            kind = f"{lane.role.name} {lane.form.name}" if lane.path else f"{lane.cell} {lane.form} {lane.constant!r}"
+            counts[kind] += 1
+            tracks[_OWN_TRACKS.get(lane.role) or f"{kind} {counts[kind]}"] = lane
+    return tracks
+
+
 def refuse(source: bytes, /) -> Any:
     raise ValueError("this shape has no such part")
 
@@ -121,7 +142,12 @@ class Shape:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
         self.lanes = sorted(outline.lanes, key=repr)
-        self.cells = [lane for lane in self.lanes if lane.role is Role.CELL]
+        self.tracks = _tracks(self.lanes)
+        track_of = {lane: track for track, lane in self.tracks.items()}
+        self.cells = [(lane, track_of.get(lane)) for lane in self.lanes if lane.role is Role.CELL]
+        # Shapes of one family can share a block. A track that one of them lacks is null in its rows.
+        steering = frozenset((each.role, each.form, each.cell) for each in track_of if each.role in _OWN_TRACKS)
+        self.family = outline.zone, steering, max(len(self.tracks), _FEW_TRACKS).bit_length()
         self.pluck: dict[tuple[bool, Key], Callable[[list[Any]], list[Any]]] = {}  # By a lane's `outer` and `path`.
         fields = [lane for lane in self.lanes if lane.path]
         if outline.bare:

@@ -29,7 +29,7 @@ class Teacher:
         route.learner.learn(outline)
         # A key that may be null needs its column, so that shape would keep a topic without the key off the fast path.
         if (shape := route.learner.shape) and not any(
-            type(lane.cell) is tuple and lane.nullable for lane in shape.cells
+            type(lane.cell) is tuple and lane.nullable for lane, _ in shape.cells
         ):
             if len(self._latest) >= _MAX_REMEMBERED:
                 self._latest.clear()

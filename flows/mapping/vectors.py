@@ -1,6 +1,7 @@
 """Turns the rows that a shape decoded into columns, and finds those that the general path must look at after all."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
@@ -12,15 +13,14 @@ from flows.mapping.conversions import NUMERIC_TEXT
 from flows.mapping.shapes import Form, Lane, Role, Shape
 from flows.mapping.values import Declared
 from storage.clock import to_micros
-from storage.ledger.tables import Key
 from storage.rows import WRITE_DTYPES
 from storage.types import LARGEST_EXACT, ROW_TIME
 
-TABLE_VALUE, DBMS_VALUE = "__table_value", "__dbms_value"
+Sent = dict[str, pl.Series]  # Fields as they came, by track.
+Rows = tuple[
+    Shape, list[Any], list[Any]
+]  # What a shape decoded, and for each row the message that its readings came in.
 
-Sent = dict[tuple[bool, Key], pl.Series]  # Fields as they came, by a lane's `outer` and `path`.
-
-_UNREAD = (Form.NULL, Form.UNUSED, Form.SAME)
 _DTYPES: dict[Form, Any] = {
     Form.BOOL: pl.Boolean,
     **dict.fromkeys((Form.NUMBER, Form.EPOCH), pl.Float64),
@@ -31,39 +31,46 @@ _MAX_SPELLINGS = 8
 _SURE_TIMES = times.YEAR_1971, to_micros(datetime(2037, 1, 1, tzinfo=UTC))
 
 
-def as_sent(shape: Shape, rows: list[Any], outer_rows: list[Any]) -> Sent:
-    fields: Sent = {}
-    for lane in shape.lanes:
-        if lane.path and lane.form not in _UNREAD and (lane.outer, lane.path) not in fields:
+def as_sent(runs: Sequence[Rows]) -> Sent:
+    fields: dict[str, list[Any]] = {}
+    forms: dict[str, Form] = {}
+    done = 0
+    for shape, rows, outer_rows in runs:
+        for track, lane in shape.tracks.items():
+            if not lane.path:
+                continue
             values = outer_rows if lane.outer else rows
-            if not shape.outline.bare:
-                values = shape.pluck[lane.outer, lane.path](values)
-            if lane.form is Form.LIST:
-                values = [None if entries is None else msgspec.json.encode(entries).decode() for entries in values]
-            fields[lane.outer, lane.path] = pl.Series(values, dtype=_DTYPES.get(lane.form, pl.String))
-    return fields
+            values = list(values) if shape.outline.bare else shape.pluck[lane.outer, lane.path](values)
+            if track not in fields:
+                fields[track], forms[track] = [None] * done + values if done else values, lane.form
+            else:
+                fields[track] += [None] * (done - len(fields[track])) + values
+        done += len(rows)
+    sent: Sent = {}
+    for track, values in fields.items():
+        values += [None] * (done - len(values))
+        if forms[track] is Form.LIST:
+            values = [None if entries is None else msgspec.json.encode(entries).decode() for entries in values]
+        sent[track] = pl.Series(values, dtype=_DTYPES.get(forms[track], pl.String))
+    return sent
 
 
-def columns_of(shape: Shape, sent: Sent, arrival: pl.Series) -> tuple[list[pl.Series], pl.Series]:
-    """The row time, names and cells (named by their place in `shape.cells`), and a mask of the rows in doubt."""
+def columns_of(shapes: Sequence[Shape], sent: Sent, arrival: pl.Series) -> tuple[list[pl.Series], pl.Series]:
+    """For shapes of one family: the row time, names and cells, by track, and a mask of the rows in doubt."""
     columns = {ROW_TIME: arrival}
     doubts: list[pl.Series] = []
     given: list[pl.Series] = []
-    cell_numbers = {lane: str(number) for number, lane in enumerate(shape.cells)}
-    for lane in shape.lanes:
-        if lane.form in _UNREAD:
-            continue
+    for track, lane in {track: lane for shape in shapes for track, lane in shape.tracks.items()}.items():
         if not lane.path:
-            columns[cell_numbers[lane]] = _constant(lane, arrival)
+            columns[track] = _constant(lane, arrival)
             continue
-        column = _read(lane.form, sent[lane.outer, lane.path], shape.outline.zone, doubts)
+        column = _read(lane.form, sent[track], shapes[0].outline.zone, doubts)
         if lane.role is Role.ROW_TIME:
             doubts.append((column < times.YEAR_1971) | (column - arrival > times.YEAR))
         elif lane.role is Role.NOT_A_TIME:
             doubts.append(_could_be_time(lane.form, column))
             continue
-        names = {Role.ROW_TIME: ROW_TIME, Role.TABLE: TABLE_VALUE, Role.DBMS: DBMS_VALUE}
-        columns[names.get(lane.role) or cell_numbers[lane]] = column
+        columns[track] = column
         if lane.cell is not None:
             given.append(column)
     # A row with no values may be empty, or lack all that is mapped.

@@ -14,13 +14,15 @@ from storage.rows import ORDER, TableLayout
 
 PIECE = "__piece"  # The number of a row's piece.
 ROUTE = "__route"  # A place in `Block.routes`.
+SHAPE = "__shape"  # A place in `Block.shapes`, if there are several.
 
 
 @dataclass(slots=True)
 class Piece:
-    """The rows of a block that go to one table from one topic."""
+    """The rows of a block that have one shape, and go to one table from one topic."""
 
     number: int
+    shape: Shape
     route: Route
     target: Target
     first_order: int
@@ -28,9 +30,9 @@ class Piece:
 
 @dataclass(slots=True)
 class Block:
-    """Rows of one shape, as columns."""
+    """Rows of one family of shapes, as columns."""
 
-    shape: Shape
+    shapes: list[Shape]
     frame: pl.DataFrame
     routes: list[Route]
     pieces: list[Piece] = field(default_factory=list)
@@ -44,9 +46,9 @@ class Block:
             self._orders = dict(zip(groups[PIECE], groups[ORDER], strict=True))
         return self._orders[piece].to_list()
 
-    def first_value(self, piece: int, column: str) -> int | None:
-        """The order of the piece's first row that has a value in the column."""
-        if column not in self.frame.columns:
+    def first_value(self, piece: int, column: str | None) -> int | None:
+        """The order of the piece's first row that has a value in the column, if there is one."""
+        if column is None:
             return None
         if column not in self._firsts:
             rows = self.frame[[PIECE, ORDER]].filter(self.frame[column].is_not_null())

@@ -10,8 +10,10 @@ from storage.databases.catalog import Catalog
 from storage.databases.connection import LOCKS_TO_CREATE, RefusedError, Run, Shape
 from storage.databases.tables import Tables, Target
 from storage.databases.window import Stretch, Window
-from storage.rows import ORDER, TABLE, WRITE_DTYPES, TableLayout
+from storage.rows import ORDER, WRITE_DTYPES, StoredColumn, TableLayout
 from storage.types import SYSTEM_COLUMNS, ColumnType
+
+_SYSTEM_COLUMNS = tuple(StoredColumn(name, type) for name, type in SYSTEM_COLUMNS.items())
 
 
 class TooWideError(Exception):
@@ -29,9 +31,10 @@ class RolledBackError(Exception):
 class _Columns(NamedTuple):
     """How a frame's columns meet one relation's."""
 
+    slots: tuple[str, ...]
     names: tuple[str, ...]
     types: tuple[ColumnType, ...]
-    retyped: tuple[tuple[str, str], ...]  # Each column that cannot be written, and why.
+    retyped: tuple[tuple[str, str], ...]  # The slot of each column that cannot be written, and why.
 
 
 class Appender:
@@ -105,8 +108,9 @@ class Appender:
         lost: dict[int, int],
     ) -> None:
         schema = dict(zip(frame.columns, frame.dtypes, strict=True))
-        known: dict[tuple[int, int, object], tuple[_Columns, list[Run]]] = {}
-        runs: dict[_Columns, list[Run]] = {}
+        known: dict[tuple[int, int, object], _Columns] = {}
+        types: dict[str, ColumnType] = {}
+        runs: list[Run] = []
         for number, start, offset, length in stretches:
             if number in refusals:
                 self.refused += [(order, refusals[number]) for order in frame[ORDER].slice(offset, length)]
@@ -114,47 +118,49 @@ class Appender:
             target, layout = self.targets[number], self._layouts[number]
             relation = target.relations[start]
             key = (id(shapes[relation].columns), id(target.record.columns), layout.columns)
-            if key not in known:
-                columns = self._match(schema, layout, target.record.columns, shapes[relation])
-                known[key] = columns, runs.setdefault(columns, [])
-            known[key][1].append(Run(relation, offset, length, length == self.window.counts[number]))
-        for columns, its_runs in runs.items():
+            if (columns := known.get(key)) is None:
+                columns = known[key] = self._match(schema, layout, target.record.columns, shapes[relation])
+                types.update(zip(columns.slots, columns.types, strict=True))
             if self._careful or columns.retyped:
-                for relation, offset, length, _ in its_runs:
-                    before = len(self.refused)
-                    self._append_with_care(relation, frame.slice(offset, length), columns)
-                    lost[frame[TABLE][offset]] += len(self.refused) - before
+                before = len(self.refused)
+                self._append_with_care(relation, frame.slice(offset, length), columns)
+                lost[number] += len(self.refused) - before
             else:
-                self._connection.append(frame[list(columns.names)], columns.types, its_runs, self._member)
+                is_whole = length == self.window.counts[number]
+                runs.append(Run(relation, offset, length, columns.slots, columns.names, is_whole))
+        if runs:
+            self._connection.append(frame[list(types)], list(types.values()), runs, self._member)
 
     def _match(
         self, schema: Mapping[str, pl.DataType], layout: TableLayout, recorded: Mapping[str, ColumnType], shape: Shape
     ) -> _Columns:
         """Merged frames also hold other tables' columns, which are NULL in this table's rows."""
-        wanted = {**SYSTEM_COLUMNS, **dict(layout.columns)}
-        sent = {name: type for name, type in wanted.items() if schema.get(name) == WRITE_DTYPES[type]}
-        retyped = {}
-        for name, type in {**sent, "tsd_name": ColumnType.TEXT}.items():
+        kept, retyped = [], []
+        for name, type, slot in (*_SYSTEM_COLUMNS, *layout.columns):
+            is_sent = schema.get(slot := slot or name) == WRITE_DTYPES[type]
+            if not (is_sent or name == "tsd_name"):
+                continue
             declared = shape.columns[name]
             if not self._connection.can_write(declared, type) or recorded[name] is not type:
                 expected = self._connection.declared[type]
-                retyped[name] = (
-                    f"column {name} has become {declared}: make it {expected} again, then replay the rejects"
-                )
-        kept = [name for name in sent if name not in retyped]
-        return _Columns(tuple(kept), tuple(sent[name] for name in kept), tuple(retyped.items()))
+                reason = f"column {name} has become {declared}: make it {expected} again, then replay the rejects"
+                retyped.append((slot, reason))
+            elif is_sent:
+                kept.append((slot, name, type))
+        slots, names, types = zip(*kept, strict=True) if kept else ((), (), ())
+        return _Columns(slots, names, types, tuple(retyped))
 
     def _append_with_care(self, relation: str, rows: pl.DataFrame, columns: _Columns) -> None:
-        for name, reason in columns.retyped:
-            has_value = rows["row_id" if name in SYSTEM_COLUMNS else name].is_not_null()
+        for slot, reason in columns.retyped:
+            has_value = rows["row_id" if slot in SYSTEM_COLUMNS else slot].is_not_null()
             self.refused += [(order, f"table {relation}: {reason}") for order in rows[ORDER].filter(has_value)]
             rows = rows.filter(~has_value)
         if rows.is_empty():
             return
-        orders, values = rows[ORDER], rows[list(columns.names)]
+        orders, values = rows[ORDER], rows[list(columns.slots)]
 
         def append(offset: int, length: int) -> None:
-            run = Run(relation, 0, length)
+            run = Run(relation, 0, length, columns.slots, columns.names)
             self._connection.append(values.slice(offset, length), columns.types, [run], self._member)
 
         for place, reason in self._isolate(orders[0], 0, rows.height, append):

@@ -54,6 +54,8 @@ class Run(NamedTuple):
     relation: str
     offset: int
     length: int
+    slots: tuple[str, ...]  # The frame's columns that it takes,
+    names: tuple[str, ...]  # and what the relation calls them.
     ends_table: bool = False  # Its row ids are consecutive, and above all others of its table.
 
 
@@ -102,6 +104,12 @@ def limited(items: Iterable[Item], size: Callable[[Item], int], most: int) -> It
         total += size(item)
     if group:
         yield group
+
+
+def places_of(runs: Sequence[Run], step: int = 1) -> pl.Series:
+    """Of the runs' rows in their frame."""
+    starts, ends = pl.Series([run.offset for run in runs]), pl.Series([run.offset + run.length for run in runs])
+    return pl.int_ranges(starts, ends, step, dtype=pl.UInt32, eager=True).explode(empty_as_null=False)
 
 
 class Connection(ABC):

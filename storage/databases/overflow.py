@@ -37,9 +37,9 @@ class Piece(Struct):
         row = next(row for frame in window.frames for row in frame.filter(pl.col(ORDER) == order).to_dicts())
         layout = self.tables[row[TABLE]]
         values = {
-            name: to_iso(row[name]) if type is ColumnType.TIME else row[name]
-            for name, type in layout.columns
-            if row.get(name) is not None
+            name: to_iso(value) if type is ColumnType.TIME else value
+            for name, type, slot in layout.columns
+            if (value := row.get(slot or name)) is not None
         }
         return Reject(row["insert_timestamp"], PUT, f"{dbms}/{layout.name}", msgspec.json.encode(values), reason)
 

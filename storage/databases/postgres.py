@@ -23,6 +23,7 @@ from storage.databases.connection import (
     Shape,
     literal,
     literals,
+    places_of,
 )
 from storage.databases.periods import END_OF_DATED, FIRST_DATED, UNDATED
 from storage.errors import HeadraceError
@@ -174,8 +175,10 @@ class PostgresConnection(Connection):
         short = [run for run in runs if run.length < _SHORT_RUN]
         if len(short) >= _RUNS_WORTH_STAGING and self._stage(frame, [*types, ColumnType.TEXT], short):
             runs = [run for run in runs if run.length >= _SHORT_RUN]
-        for relation, offset, length, _ in runs:
-            self.insert(relation, frame.slice(offset, length))
+        for run in runs:
+            rows = frame.slice(run.offset, run.length)[[*run.slots, "tsd_name"]]
+            rows.columns = [*run.names, "tsd_name"]
+            self.insert(run.relation, rows)
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         self._copy(self._schema, table, frame)
@@ -186,16 +189,18 @@ class PostgresConnection(Connection):
         if declared not in self._stages and len(self._stages) >= self._most_stages:
             return False
         stage = self._stages.setdefault(declared, f"_headrace_stage_{len(self._stages)}")
-        places = (
-            pl.DataFrame([run[:3] for run in runs], schema=["relation", "offset", "length"], orient="row")
-            .select("relation", place=pl.int_ranges("offset", pl.col("offset") + pl.col("length")))
-            .explode("place")
-        )
-        rows = frame[places["place"]]
-        rows.columns = [f"c{index}" for index in range(rows.width)]
+        rows, staged = frame[places_of(runs)], {slot: f"c{place}" for place, slot in enumerate(frame.columns)}
+        rows.columns = list(staged.values())
+        numbers = pl.Series("run", range(1, len(runs) + 1), dtype=pl.Int32)
+        numbers = numbers.repeat_by(pl.Series([run.length for run in runs])).explode(empty_as_null=False)
+        inserts = [
+            f"insert into {self.ref(run.relation)} (tsd_name, {', '.join(map(quote, run.names))}) "
+            f"select {', '.join(map(staged.__getitem__, ('tsd_name', *run.slots)))}"
+            for run in runs
+        ]
         self.execute(postgres_sql.create_stage(stage, declared))
-        self._copy("pg_temp", stage, rows.hstack([places["relation"]]))
-        self.execute(postgres_sql.deal_out(stage, self._schema, frame.columns))
+        self._copy("pg_temp", stage, rows.hstack([numbers]))
+        self.execute(postgres_sql.deal_out(stage, inserts, staged["row_id"]))
         return True
 
     def _copy(self, schema: str, table: str, frame: pl.DataFrame) -> None:

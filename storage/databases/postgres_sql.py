@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 from storage.databases.connection import OWN_MARK, literal, literals
-from storage.names import quote
 
 _GUARD = "_headrace_guard_"
 # Our own inserts are already counted, and lie beyond every segment. Those of a user's trigger are not ours.
@@ -56,21 +55,17 @@ def functions(schema: str) -> str:
 
 def create_stage(name: str, declared: Sequence[str]) -> str:
     columns = "".join(f", c{index} {type}" for index, type in enumerate(declared))
-    return f"create temporary table if not exists {name} (relation text{columns}) on commit delete rows"
+    return f"create temporary table if not exists {name} (run integer{columns}) on commit delete rows"
 
 
-def deal_out(stage: str, schema: str, columns: Sequence[str]) -> str:
-    """Moves each staged row to its relation."""
-    staged = ", ".join(f"c{index}" for index in range(len(columns)))
-    rest = f" ({', '.join(map(quote, columns))}) select {staged} from unnest($1)"
+def deal_out(stage: str, inserts: Sequence[str], order: str) -> str:
+    """Moves each run's staged rows to its relation. Runs count from 1, and each has an `insert ... select`."""
     block = f"""
-        declare run record;
+        declare inserts text[] := array[{", ".join(map(literal, inserts))}]; each record;
         begin
-            for run in
-                select relation, array_agg(staged order by c{columns.index("row_id")}) as rows
-                from pg_temp.{stage} staged group by relation
+            for each in select run, array_agg(staged order by {order}) as rows from pg_temp.{stage} staged group by run
             loop
-                execute format('insert into %I.%I%s', {literal(schema)}, run.relation, {literal(rest)}) using run.rows;
+                execute inserts[each.run] || ' from unnest($1)' using each.rows;
             end loop;
             delete from pg_temp.{stage};
         end

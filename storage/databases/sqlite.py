@@ -24,6 +24,7 @@ from storage.databases.connection import (
     literal,
 )
 from storage.databases.periods import END_OF_DATED, FIRST_DATED, UNDATED
+from storage.databases.sqlite_inserts import insert_runs
 from storage.databases.sqlite_schema import GUARD_PREFIX, SqliteSchema, table_sql
 from storage.errors import HeadraceError
 from storage.names import quote
@@ -44,6 +45,7 @@ _PRAGMAS = (
     "journal_mode = wal",
     "synchronous = full",
     "cache_size = -32000",
+    "temp_store = memory",
     "wal_autocheckpoint = 4000",
     "journal_size_limit = 67108864",
 )
@@ -53,9 +55,6 @@ _OUTAGE = re.compile(
     "|is malformed|malformed database|unable to open|readonly database|not a database|locking protocol"
 )
 _VIEW_TERMS = 400  # SQLite takes 500.
-_ROWS_A_STATEMENT = 4
-_NARROW = 16  # With more columns, laying rows side by side costs more than it saves.
-_MANY_ROWS = 200
 
 
 class SqliteConnection(Connection):
@@ -206,24 +205,7 @@ class SqliteConnection(Connection):
             self.execute(f"insert into {quote(name)} ({columns}) select {columns} from {quote(source)} where {rows}")
 
     def append(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run], member: str) -> None:
-        """In a long run, all but the first few rows go several to a statement, and SQLite counts on from their id."""
-
-        def insert(names: Sequence[str], rows: int) -> str:
-            row = f"({literal(member)}{', ?' * len(names)})"
-            return f"(tsd_name, {', '.join(map(quote, names))}) values {', '.join([row] * rows)}"
-
-        values = frame.drop("row_id")
-        together = _ROWS_A_STATEMENT if frame.width <= _NARROW else 1
-        tails = {run: (run.length - 1) // together for run in runs if run.ends_table and run.length >= _MANY_ROWS}
-        wide, done = _side_by_side(values, tails, together) if tails else values, 0
-        with_ids, without_ids = insert(frame.columns, 1), insert(values.columns, together)
-        for run in runs:
-            into, count = f"insert into {quote(run.relation)}", tails.get(run, 0)
-            head = run.length - count * together
-            self.execute(f"{into} {with_ids}", frame.slice(run.offset, head))
-            if count:
-                self.execute(f"{into} {without_ids}", wide.slice(done if together > 1 else run.offset + head, count))
-                done += count
+        insert_runs(self, frame, runs, member)
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         self.execute(f"insert into {table} ({', '.join(frame.columns)}) values ({', '.join('?' * frame.width)})", frame)
@@ -275,14 +257,3 @@ def _reason(error: Exception) -> str:
 def _index_sql(relation: str, column: str) -> str:
     # An index keeps its name when a user renames its table, so the table's name alone could clash.
     return f"create index {quote(f'_headrace_{relation}_{secrets.token_hex(4)}')} on {quote(relation)} ([{column}])"
-
-
-def _side_by_side(frame: pl.DataFrame, tails: Mapping[Run, int], together: int) -> pl.DataFrame:
-    """The end of each run, as that many rows that each hold several adjacent ones."""
-    if together == 1:
-        return frame
-    ends = [(run.offset + run.length, count * together) for run, count in tails.items()]
-    firsts = pl.Series([place for end, rows in ends for place in range(end - rows, end, together)], dtype=pl.UInt32)
-    return pl.DataFrame(
-        [column.alias(f"{column.name} {place}") for place in range(together) for column in frame[firsts + place]]
-    )

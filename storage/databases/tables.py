@@ -75,12 +75,12 @@ class Tables:
             elif record and (shape or name in with_partitions):
                 known = record.columns
                 if (columns := widened.get(key := (id(known), layout.columns))) is None:
-                    added = {column: type for column, type in layout.columns if column not in known}
+                    added = {column: type for column, type, _ in layout.columns if column not in known}
                     columns = widened[key] = {**known, **added} if added else known
                 record = record if columns is known else replace(record, columns=columns)
                 targets[number] = Target(record, shape is not None, columns is not known)
             else:
-                columns = {**SYSTEM_COLUMNS, **dict(layout.columns)}
+                columns = {**SYSTEM_COLUMNS, **{column: type for column, type, _ in layout.columns}}
                 columns.setdefault(ROW_TIME, ColumnType.TIME)
                 last_row_id = record.last_row_id if record else 0
                 fresh = TableRecord(name, True, columns, scheme_for(self.rules, name, columns), last_row_id)

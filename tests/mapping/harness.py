@@ -70,7 +70,8 @@ class Mapper:
             self.rejects += output.rejects
             for frame in output.frames:
                 for row in frame.iter_rows(named=True):
-                    self._rows[row[TABLE]].append(row)
+                    named = {name: row.get(slot) for name, _, slot in output.tables[row[TABLE]].columns}
+                    self._rows[row[TABLE]].append({ORDER: row[ORDER], **named})
         return self
 
     def table(self, name="t_1", dbms="mydb"):

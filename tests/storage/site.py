@@ -13,7 +13,7 @@ from storage.config.databases import DatabaseSpec, PartitionRule, RetentionRule
 from storage.databases.database import open_database
 from storage.folder import DataFolder
 from storage.rejects import Reject
-from storage.rows import ORDER, TABLE, WRITE_DTYPES, TableLayout, Write
+from storage.rows import ORDER, TABLE, WRITE_DTYPES, StoredColumn, TableLayout, Write
 from storage.types import ColumnType
 
 NUMBER, BIGINT, TEXT, BOOL, TIME = ColumnType
@@ -34,6 +34,10 @@ def at(*date):
 
 
 START = at(2026, 4, 17)
+
+
+def layout(name, types):
+    return TableLayout(name, tuple(StoredColumn(*column) for column in types.items()))
 
 
 class Site:
@@ -76,7 +80,7 @@ class Site:
 
     def next_write(self, *frames, **more):
         self.position += 1
-        tables = {self.numbers[name]: TableLayout(name, tuple(types.items())) for name, types in self.layouts.items()}
+        tables = {self.numbers[name]: layout(name, types) for name, types in self.layouts.items()}
         return Write(self.position, "7", reject_row, list(frames), tables, **more)
 
     def write(self, *frames, **more):

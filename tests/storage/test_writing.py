@@ -8,8 +8,8 @@ from storage.databases.database import open_database
 from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
 from storage.rejects import Reject
-from storage.rows import TABLE, TableLayout
-from tests.storage.site import BIGINT, NUMBER, START, TEXT, TIME, TYPES, Site
+from storage.rows import TABLE
+from tests.storage.site import BIGINT, NUMBER, START, TEXT, TIME, TYPES, Site, layout
 
 
 def test_every_type_comes_back_unchanged(site):
@@ -54,7 +54,7 @@ def test_row_ids_follow_arrival_across_frames_and_tables(site):
 def test_one_name_can_have_a_different_type_in_each_table(site):
     frames = [site.frame("a", value=[1.5]), site.frame("b", tag=["x"]).rename({"tag": "value"})]
     write = site.next_write(*frames, site.frame("b", big=[4]))
-    write.tables[1] = TableLayout("b", (("timestamp", TIME), ("value", TEXT), ("big", BIGINT)))
+    write.tables[1] = layout("b", {"timestamp": TIME, "value": TEXT, "big": BIGINT})
     assert site.db.write(write) == 0
     assert site.column("a", "value") == [1.5]
     assert site.reader.scan("b", {"value": TEXT, "big": BIGINT}).lazy().collect().rows() == [("x", None), (None, 4)]
@@ -172,7 +172,7 @@ def test_names_that_the_server_uses_itself(site):
 
 def test_a_table_with_too_many_columns_holds_up_no_other(site):
     write = site.next_write(site.frame(["wide", "t"], value=[1.0, 2.0]))
-    write.tables[0] = TableLayout("wide", (*write.tables[0].columns, *((f"c{n}", NUMBER) for n in range(2100))))
+    write.tables[0] = layout("wide", site.layouts["wide"] | {f"c{n}": NUMBER for n in range(2100)})
     assert site.db.write(write) == 1
     assert "columns" in site.db.rejects()[0].reason
     assert site.column("t", "value") == [2.0]
