@@ -1,4 +1,4 @@
-"""Work that is done once for each topic, not once for each message."""
+"""Work that is done once for each topic or kind of packet, not once for each message."""
 
 from collections.abc import Callable, Sized
 from typing import TypeVar
@@ -7,19 +7,18 @@ K = TypeVar("K", bound=Sized)
 V = TypeVar("V")
 
 _MAX_BYTES = 16 * 1024 * 1024
-_ENTRY_BYTES = 100
 
 
 class Memo(dict[K, V]):
     """A function's results by argument. A hit costs one dictionary look-up, and a full memo starts again."""
 
-    def __init__(self, compute: Callable[[K], V]) -> None:
-        self._compute = compute
+    def __init__(self, compute: Callable[[K], V], entry_bytes: int = 100) -> None:
+        self._compute, self._entry_bytes = compute, entry_bytes
         self._bytes = 0
 
     def __missing__(self, key: K) -> V:
         value = self._compute(key)
-        self._bytes += len(key) + _ENTRY_BYTES
+        self._bytes += len(key) + self._entry_bytes
         if self._bytes > _MAX_BYTES:
             self.clear()
             self._bytes = 0

@@ -2,9 +2,7 @@
 
 import gc
 import os
-import resource
 import sys
-from contextlib import suppress
 
 from bytewax.dataflow import Dataflow
 
@@ -13,6 +11,7 @@ from flows.dataflow import build, drain_on_signals
 from flows.pipeline import Pipeline
 from storage.errors import HeadraceError
 from storage.folder import DEFAULT_FOLDER, DataFolder
+from storage.process import allow_many_open_files, keep_freed_memory
 from storage.terminal import start_logging
 
 
@@ -26,9 +25,8 @@ def tune_process() -> None:
     # Mapping makes many short-lived objects and few cycles, and a full collection walks the whole catalog.
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS reports a limit that it then refuses.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    allow_many_open_files()
+    keep_freed_memory()
 
 
 def flow(data: str | None = None) -> Dataflow:

@@ -20,9 +20,11 @@ from storage.config.databases import LOCAL_STORE, DatabaseSpec
 from storage.config.store import Config, ConfigStore
 from storage.folder import DataFolder
 from storage.ledger.ledger import Ledger
+from storage.process import give_back_freed_memory
 from storage.status import IngestStatus, SourceStatus
 
 _POLL_SECONDS = 0.025
+_POLLS_A_ROUND = 40  # A round of the dataflow costs several polls, even with no item.
 _DRAIN_SECONDS = 15.0
 _LAST_WRITE_SECONDS = 120.0
 
@@ -44,13 +46,13 @@ class Pipeline:
         self.extractor = Extractor(self.config)
         self.schema = Schema(self._ledger, self.config)
         self._feed = make_feed(self.config, self.journal)
-        self._reader = Reader(self.journal)
+        self._reader = Reader(Journal(folder))  # Its own connection need not wait for another's sync.
         self._window = Window()
         self._writers: dict[str, Writer] = {}
         self.on_end: Callable[[], None] = lambda: None
         self._revision = -1
         self._last_round = time.monotonic()
-        self._in_flight = self._is_behind = self._flushed = False
+        self._in_flight = self._has_worked = self._is_behind = self._flushed = False
         self._drain_until: float | None = None
         self._feed_stopped = False
         self._keeper = Keeper(folder, self.journal, self._ledger, self.schema, self.status)
@@ -63,9 +65,19 @@ class Pipeline:
         self._drain_until = min(self._drain_until or math.inf, time.monotonic() + seconds)
 
     def next_items(self) -> list[Work]:
-        """The source. It sleeps for a moment when there is nothing to do, which is safe while it is the only one."""
+        """The source. It waits a while when there is nothing to do, which is safe while it is the only one."""
         if self._in_flight:
             return []
+        for _ in range(_POLLS_A_ROUND):
+            if work := self._next_item():
+                self._in_flight = self._has_worked = True
+                return [work]
+        if self._has_worked and not any(writer.busy_since for writer in self._writers.values()):
+            self._has_worked = False
+            give_back_freed_memory()
+        return []
+
+    def _next_item(self) -> Work | None:
         if not self._is_behind:
             time.sleep(_POLL_SECONDS)
         self._last_round = time.monotonic()
@@ -73,7 +85,7 @@ class Pipeline:
             self._feed_stopped = True
             self._feed.stop()
         # In this order, a batch is never read before the databases that it was accepted for have writers.
-        head, config = self.journal.head(), self.config.read()
+        head, config = self._reader.head(), self.config.read()
         self._follow(config)
         work = None if self._flushed else self._reader.next_item(head, self._writers, config.buffer)
         self._is_behind = work is not None and work.upto < head
@@ -85,8 +97,7 @@ class Pipeline:
             work.flush = self._flushed = True
         elif work is None and self._window.is_due(config.buffer):
             work = Work([], {})
-        self._in_flight = work is not None
-        return [work] if work else []
+        return work
 
     def window(self, work: Work) -> list[list[Work]]:
         self._in_flight = False

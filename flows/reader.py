@@ -20,6 +20,9 @@ class Reader:
         self._counted = 0  # Batches up to here have been through the dataflow once.
         self._turn = 0
 
+    def head(self) -> int:
+        return self._journal.head()
+
     def next_item(self, head: int, writers: dict[str, Writer], buffer: Buffer) -> Work | None:
         places = {name: place for name, writer in writers.items() if (place := writer.place()) and place[1] < head}
         groups: dict[int, dict[str, int]] = {}

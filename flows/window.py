@@ -20,7 +20,7 @@ class Window:
     def add(self, work: Work, buffer: Buffer) -> list[Work]:
         """The window's items if this one closes it, and otherwise none."""
         if not self._items:
-            self._opened = time.monotonic()
+            self._opened = work.read_at
         self._items.append(work)
         self._rows += sum(output.size for output in work.outputs.values())
         self._volume += work.size

@@ -6,7 +6,6 @@ The supervisor starts it as `python -m headrace.serve FOLDER SOCKET_FD HEARTBEAT
 import asyncio
 import logging
 import os
-import resource
 import signal
 import socket
 import sys
@@ -21,15 +20,14 @@ from headrace.http.app import App
 from headrace.http.connections import Connection
 from headrace.http.threads import WATCH
 from headrace.launch import server_tls
-from headrace.memory import fit_address_limit
 from headrace.node import Node
 from storage.credentials import is_loopback
 from storage.errors import UnavailableError
 from storage.folder import DataFolder
+from storage.process import allow_many_open_files, fit_address_limit
 from storage.terminal import start_logging
 
 DRAIN_SECONDS = 10
-_OPEN_FILES = 16384
 
 
 def serve(
@@ -41,9 +39,7 @@ def serve(
 ) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in hand."""
     fit_address_limit()
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    allow_many_open_files()
     # The journal's thread gives up the GIL at each system call, and waits this long behind the event loop for it.
     sys.setswitchinterval(0.0005)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)

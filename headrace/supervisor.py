@@ -1,6 +1,7 @@
 """Runs a node's two processes, restarts one that dies or hangs, and stops them in order."""
 
 import ctypes
+import itertools
 import logging
 import os
 import signal
@@ -13,13 +14,14 @@ from functools import partial
 from pathlib import Path
 
 from headrace.launch import Place, Setup, announce, apply_setup, claim, ensure_admin, listen, take_place
-from headrace.memory import fit_address_limit
 from headrace.node import Node
 from storage.folder import DataFolder
+from storage.process import fit_address_limit
 from storage.status import read_status
 
 STUCK_SECONDS = 30.0
 _TICK = 0.1
+_TICKS_A_PULSE = 5
 _START_SECONDS = 60  # For a process's first sign of life.
 _STALL_FACTOR = 4  # A dataflow that reports but does not move gets longer than a process that is silent.
 _DRAIN_SECONDS = 30
@@ -46,6 +48,7 @@ class Child:
     ) -> None:
         self._name, self._arguments, self._pulse, self._fds, self._tidy = name, arguments, pulse, fds, tidy
         self._pause = 0.0
+        self._ticks = itertools.cycle(range(_TICKS_A_PULSE))
         self._restart_at: float | None = None
         self._spawn()
 
@@ -61,14 +64,18 @@ class Child:
             self._restart_at = now + self._pause
             cause = f"signal {-code}" if code < 0 else f"exit code {code}"
             log.warning("the %s process ended with %s: restarting it", self._name, cause)
-        elif self._pulse(self._process.pid):
+        elif next(self._ticks) == 0:
+            self._take_pulse(stuck_seconds)
+
+    def _take_pulse(self, stuck_seconds: float) -> None:
+        if self._pulse(self._process.pid):
             self._silent, self._seen = 0.0, True
-        else:
-            # Ticks are counted, not the clock, so a pause of the whole machine kills nothing.
-            self._silent += _TICK
-            if self._silent > (stuck_seconds if self._seen else max(stuck_seconds, _START_SECONDS)):
-                log.warning("the %s process has been stuck for %.0f s: killing it", self._name, self._silent)
-                self._process.kill()
+            return
+        # Ticks are counted, not the clock, so a pause of the whole machine kills nothing.
+        self._silent += _TICK * _TICKS_A_PULSE
+        if self._silent > (stuck_seconds if self._seen else max(stuck_seconds, _START_SECONDS)):
+            log.warning("the %s process has been stuck for %.0f s: killing it", self._name, self._silent)
+            self._process.kill()
 
     def stop(self) -> None:
         self._process.terminate()

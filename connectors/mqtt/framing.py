@@ -1,11 +1,35 @@
 """Cuts a stream of bytes into MQTT packets. The client and the listener both spend their time in `next_packet`."""
 
+import struct
+from collections.abc import Callable
+from functools import partial
+
 from connectors.arrivals import Arrivals
 from connectors.memo import Memo
 from connectors.mqtt.packets import TOO_LARGE, Fields, Packet, PacketError, Publish, read_length
 
 _QOS_0, _QOS_1 = 0x30, 0x32
-_NO_PACKET = -1
+_HEAD_BYTES = 5  # A packet's type, its length if that is under 16 kB, and its topic's length.
+_LAYOUT_BYTES = 600
+
+# What gives a packet's topic, id and payload; its length; and in MQTT 5 the place of its properties' length.
+_Layout = tuple[Callable[[bytes, int], tuple[bytes, ...]], int, int]
+_NOT_PLAIN: _Layout = (lambda data, at: (), 1 << 62, 0)
+
+
+def _layout(v5: bool, head: bytes) -> _Layout:
+    """Packets that start alike are cut alike, each by one call."""
+    if len(head) < _HEAD_BYTES or head[0] not in (_QOS_0, _QOS_1) or min(head[1:3]) >= 128:
+        return _NOT_PLAIN
+    length, start = (head[1], 2) if head[1] < 128 else (head[1] - 128 + 128 * head[2], 3)
+    topic, packet_id = int.from_bytes(head[start : start + 2]), 2 * (head[0] == _QOS_1)
+    if (payload := length - 2 - topic - packet_id - v5) < 0:
+        return _NOT_PLAIN
+    cut = struct.Struct(f"{start + 2}x{topic}s{packet_id}s{v5:d}x{payload}s")
+    return cut.unpack_from, cut.size, v5 * (cut.size - payload - 1)
+
+
+_LAYOUTS = {v5: Memo(partial(_layout, v5), _LAYOUT_BYTES) for v5 in (False, True)}
 
 
 class Framer:
@@ -22,7 +46,7 @@ class Framer:
         self._arrivals = arrivals
         self._topics = topics
         self._cut = cut
-        self._plain = (_NO_PACKET, _NO_PACKET)
+        self._layouts: Memo[bytes, _Layout] | None = None
         self._v5 = False
         self._data = b""
         self._at = 0
@@ -32,7 +56,7 @@ class Framer:
 
     def begin(self, v5: bool) -> None:
         """Take messages from here on."""
-        self._plain, self._v5 = (_QOS_0, _QOS_1), v5
+        self._layouts, self._v5 = _LAYOUTS[v5], v5
 
     def feed(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
@@ -71,41 +95,24 @@ class Framer:
         return Publish(topic, fields.rest(), qos, bool(packet.first & 1), packet_id)
 
     def _take_plain(self) -> None:
-        data, at, known, v5 = self._data, self._at, self._topics, int(self._v5)
-        topics, payloads, ids = self._arrivals.topics, self._arrivals.payloads, self.ids
-        qos_0, qos_1 = self._plain
-        size = len(data)
-        last = size - 5
-        while at < last:
-            length = data[at + 1]
-            if length < 128:
-                start = at + 4
-            elif (high := data[at + 2]) < 128:
-                length += (high - 1) * 128
-                start = at + 5
-            else:
+        if (layouts := self._layouts) is None:
+            return
+        data, at, size = self._data, self._at, len(self._data)
+        fields: list[bytes] = []
+        while True:
+            unpack, length, properties = layouts[data[at : at + _HEAD_BYTES]]
+            if (end := at + length) > size or (properties and data[at + properties]):
                 break
-            end = start + length - 2
-            if end > size:
-                break
-            first = data[at]
-            topic_end = start + data[start - 1] + data[start - 2] * 256
-            if first == qos_1:
-                payload = topic_end + 2 + v5
-                if payload > end or (v5 and data[payload - 1]):
-                    break
-                topics.append(known[data[start:topic_end]])
-                ids.append(data[topic_end : topic_end + 2])
-            elif first == qos_0:
-                payload = topic_end + v5
-                if payload > end or (v5 and data[topic_end]):
-                    break
-                topics.append(known[data[start:topic_end]])
-            else:
-                break
-            payloads.append(data[payload:end])
+            fields += unpack(data, at)
             at = end
-        self._at = at
+        self._at, topics = at, self._arrivals.topics
+        before = len(topics)
+        try:
+            topics += map(self._topics.__getitem__, fields[::3])
+        finally:  # The messages before a bad topic are kept.
+            taken = 3 * (len(topics) - before)
+            self.ids += filter(None, fields[1:taken:3])
+            self._arrivals.payloads += fields[2:taken:3]
 
     def _take_other(self) -> Packet | None:
         data, at = self._data, self._at

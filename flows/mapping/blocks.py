@@ -1,6 +1,7 @@
 """Gathers what shapes decoded into blocks, and sends the rows in doubt down the general path after all."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,6 +56,7 @@ class _ByShape(dict[Shape, _Decoded]):
 class BlockMaker:
     def __init__(self, work: Work, teacher: Teacher, smallest: int) -> None:
         self._work, self._messages, self._teacher, self._smallest = work, work.messages, teacher, smallest
+        self._routes: dict[Route, int] = defaultdict(itertools.count().__next__)
         self.decoded = _ByShape()
 
     def condense(self) -> None:
@@ -101,15 +103,10 @@ class BlockMaker:
         taken.documents = []
 
     @cached_property
-    def _routes(self) -> list[Route]:
-        return list(dict.fromkeys(self._messages.routes))
-
-    @cached_property
     def _about_messages(self) -> pl.DataFrame:
-        places = {route: place for place, route in enumerate(self._routes)}
         return pl.DataFrame(
             {
-                ROUTE: pl.Series(list(map(places.__getitem__, self._messages.routes)), dtype=pl.UInt32),
+                ROUTE: pl.Series(list(map(self._routes.__getitem__, self._messages.routes)), dtype=pl.UInt32),
                 "insert_timestamp": pl.Series(self._messages.times, dtype=pl.Int64),
                 "tsd_id": pl.Series(self._messages.batch_numbers, dtype=pl.Int64),
             }
@@ -129,7 +126,7 @@ class BlockMaker:
             self._look_again(orders.filter(doubtful).to_list(), teach=True)
             frame = frame.filter(~doubtful)
         if frame.height:
-            self._work.blocks.append(Block(list(places), frame, self._routes))
+            self._work.blocks.append(Block(list(places), frame, list(self._routes)))
 
     def _readings(self, shape: Shape, taken: _Decoded) -> list[list[Any]]:
         """Each document's. One with none is a row of its own and one with too many a reject, so those are taken out."""

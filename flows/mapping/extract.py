@@ -70,22 +70,23 @@ class Extractor:
                 continue
             known = self._routes(batch.source, batch.mapping_version, batch.replay_policy)
             routes = list(map(known.__getitem__, batch.topics))
-            large.update(len(messages.routes) + place for place in _large(batch.payloads, routes[0].mapping.limits))
+            size, limits = sum(map(len, batch.payloads)), routes[0].mapping.limits
+            large.update(len(messages.routes) + place for place in _large(batch.payloads, size, limits))
             if work.first_pass:
-                _count(routes, batch.times[-1])
+                _count(known, routes, batch.times[-1])
             messages.routes += routes
             messages.payloads += batch.payloads
             messages.times += batch.times
             messages.batch_numbers += [number] * len(batch.topics)
-            work.size += sum(map(len, batch.payloads))
+            work.size += size
         work.batches = []
         self._next_message += len(messages.routes)
         return large
 
 
-def _large(payloads: list[bytes], limits: Limits) -> list[int]:
+def _large(payloads: list[bytes], size: int, limits: Limits) -> list[int]:
     safe = min(limits.message_bytes, 2 * limits.message_rows)  # A row takes a digit and a separator at the least.
-    if max(map(len, payloads)) <= safe:
+    if size <= safe or max(map(len, payloads)) <= safe:
         return []
     return [
         place
@@ -94,7 +95,7 @@ def _large(payloads: list[bytes], limits: Limits) -> list[int]:
     ]
 
 
-def _count(routes: list[Route], arrival: int) -> None:
-    for route, count in Counter(routes).items():
+def _count(known: Routes, routes: list[Route], arrival: int) -> None:
+    for route, count in Counter(routes).items() if len(known.filters) > 1 else [(routes[0], len(routes))]:
         route.counts.messages += count
         route.counts.last_message = max(arrival, route.counts.last_message or 0)

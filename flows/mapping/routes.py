@@ -72,6 +72,7 @@ class Routes(dict[str, Route]):
     def __init__(self, source: str, mapping: Mapping, version: int, counts: Counts, only_policy: str = "") -> None:
         self._source, self._mapping, self._version, self._counts = source, mapping, version, counts
         self._only_policy = only_policy
+        self.filters: set[tuple[str, str]] = set()  # Those that its topics have matched, each with its source.
         self._plans: dict[int, list[Plan]] = {}
         sources = list(mapping.rules) if source == CAPTURE else [source]
         rules = [(key, rule) for key in sources for rule in mapping.rules.get(key, ())]
@@ -99,6 +100,7 @@ class Routes(dict[str, Route]):
             refusal = "no subscription matches the topic"
         if topic.count("/") >= (limit := self._mapping.limits.topic_levels):
             refusal = f"the topic has too many levels (topic_levels = {limit})"
+        self.filters.add((key, rule.filter))
         counts = self._counts.setdefault(key, {}).setdefault(rule.filter, FilterCounts())
         return Route(self._source, topic, self._mapping, self._version, rule, plans, counts, refusal)
 

@@ -1,5 +1,6 @@
 """The item that goes through the dataflow: a run of journal batches, and what the steps have made of it so far."""
 
+import time
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -80,6 +81,7 @@ class Work:
     first_pass: bool = True  # So its messages are counted.
     flush: bool = False
     size: int = 0  # Bytes of payload.
+    read_at: float = field(default_factory=time.monotonic)
     messages: Messages = field(default_factory=Messages)
     records: list[Record] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)

@@ -3,11 +3,9 @@
 Row ids are fixed and each piece covers its own range of them, so a scan needs no long transaction.
 """
 
-import resource
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from itertools import groupby
 from typing import BinaryIO
 
@@ -20,6 +18,7 @@ from storage.databases.reader import despite_drops, locate, still_there
 from storage.databases.relations import Relation, Selection, Span
 from storage.databases.segments import HIGHEST_ID, LOWEST_ID, READ_DTYPES, ROW_GROUP, Segment, Segments
 from storage.errors import UnavailableError
+from storage.process import allow_many_open_files
 from storage.rows import TABLE
 from storage.types import ROW_TIME, ColumnType
 
@@ -197,7 +196,7 @@ class Scan:
 
     def _read_stored(self, pieces: Sequence[_Stored]) -> Iterator[pl.LazyFrame]:
         """The database stands in for a file that is missing or damaged."""
-        _allow_many_open_files()
+        allow_many_open_files()  # A LazyFrame keeps its segments open.
         with ExitStack() as open_files:
             files: list[tuple[_Stored, BinaryIO]] = []
             for piece in pieces:
@@ -247,11 +246,3 @@ def _kind(piece: _Stored | _Live) -> object:
 
 def _limited(pieces: Sequence[Item], rows: Callable[[Item], int], most_rows: int) -> Iterator[Sequence[Item]]:
     return (some for group in limited(pieces, rows, most_rows) for some in in_groups(group, UNION_TERMS))
-
-
-@cache
-def _allow_many_open_files() -> None:
-    """A LazyFrame keeps its segments open, and the usual soft limit is 1,024."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -45,7 +45,7 @@ _PRAGMAS = (
     "journal_mode = wal",
     "synchronous = full",
     "cache_size = -32000",
-    "temp_store = memory",
+    "temp.cache_size = -8000",
     "wal_autocheckpoint = 4000",
     "journal_size_limit = 67108864",
 )

@@ -1,6 +1,7 @@
 """A table as the ledger knows it."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from storage.types import ROW_TIME, SQL_TYPES, SYSTEM_COLUMNS, ColumnType
 
@@ -13,6 +14,7 @@ EXTRA_KEY: Key = ("\0", "extra")
 PARENT = "\0parent"  # Leads the key of an outer field whose name a `readings` element also uses.
 
 
+@lru_cache(maxsize=4096)
 def fold(key: Key) -> Key:
     """Keys that fold alike share a column, unless one row has both."""
     return tuple(part.strip().lower() for part in key)
