@@ -40,6 +40,8 @@ class Feed(Protocol):
 class Pipeline:
     def __init__(self, folder: DataFolder, make_feed: Callable[[ConfigStore, Journal], Feed]) -> None:
         self._lock = folder.lock("ingest")
+        # SQLite's scratch files hold users' rows, so they belong on the disk that was chosen for those.
+        os.environ.setdefault("SQLITE_TMPDIR", str(folder.path))
         self.config = ConfigStore(folder)
         self.journal = Journal(folder)
         self._ledger = Ledger(folder, self.config)

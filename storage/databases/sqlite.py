@@ -205,7 +205,7 @@ class SqliteConnection(Connection):
             self.execute(f"insert into {quote(name)} ({columns}) select {columns} from {quote(source)} where {rows}")
 
     def append(self, frame: pl.DataFrame, types: Sequence[ColumnType], runs: Sequence[Run], member: str) -> None:
-        insert_runs(self, frame, runs, member)
+        insert_runs(self, frame, runs, member, plain=not self._schema.has_users_triggers())
 
     def insert(self, table: str, frame: pl.DataFrame) -> None:
         self.execute(f"insert into {table} ({', '.join(frame.columns)}) values ({', '.join('?' * frame.width)})", frame)

@@ -16,13 +16,14 @@ _STAGED_CELLS, _STAGED_RUNS = 500_000, 250
 _STAGE = "_headrace_stage"
 
 
-def insert_runs(connection: Connection, frame: pl.DataFrame, runs: Sequence[Run], member: str) -> None:
+def insert_runs(connection: Connection, frame: pl.DataFrame, runs: Sequence[Run], member: str, plain: bool) -> None:
+    """`plain` says that no trigger of a user's can fire."""
     short = [run for run in runs if run.length * frame.width < _SHORT_CELLS]
     if len(short) >= _RUNS_WORTH_STAGING:
         runs = [run for run in runs if run.length * frame.width >= _SHORT_CELLS]
         for some in limited(short, lambda run: run.length * frame.width, _STAGED_CELLS):
             for group in in_groups(some, _STAGED_RUNS):
-                _deal_out(connection, frame, group, member)
+                _deal_out(connection, frame, group, member, plain)
     alike: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
         alike.setdefault(run.slots, []).append(run)
@@ -30,7 +31,7 @@ def insert_runs(connection: Connection, frame: pl.DataFrame, runs: Sequence[Run]
         _insert_each(connection, frame[list(slots)], its_runs, member)
 
 
-def _deal_out(connection: Connection, frame: pl.DataFrame, runs: Sequence[Run], member: str) -> None:
+def _deal_out(connection: Connection, frame: pl.DataFrame, runs: Sequence[Run], member: str, plain: bool) -> None:
     """After each statement the writer waits behind mapping for the GIL, which takes longer than a short run does.
 
     So the rows go to a temporary table, and a trigger there holds the inserts of all the runs.
@@ -48,7 +49,8 @@ def _deal_out(connection: Connection, frame: pl.DataFrame, runs: Sequence[Run], 
     connection.execute(f"create temp table {_STAGE} ({', '.join(staged.values())})")
     connection.execute(f"insert into {_STAGE} values {steps}", _side_by_side(rows, firsts, together))
     connection.execute(f"create temp trigger {_STAGE} after update on {_STAGE} begin {' '.join(inserts)} end")
-    connection.execute(f"update {_STAGE} set c0 = c0 where rowid = 1")
+    # OR FAIL spares SQLite a copy of each page for undoing the statement, but would overrule a trigger's own OR.
+    connection.execute(f"update {'or fail' * plain} {_STAGE} set c0 = c0 where rowid = 1")
     connection.execute(f"drop table {_STAGE}")
 
 

@@ -1,7 +1,8 @@
 """Reads and changes a SQLite schema at a cost that does not grow with the number of tables.
 
-SQLite scans all of `sqlite_schema` for each CREATE or DROP. For each ADD COLUMN it parses the whole schema again and
-checks every row of a STRICT table. Both are avoided here by editing `sqlite_schema`, inside the caller's transaction.
+For each CREATE or DROP, SQLite scans all of `sqlite_schema` and visits every table that it has parsed. For each ADD
+COLUMN it parses the whole schema again and checks every row of a STRICT table. Both are avoided here by editing
+`sqlite_schema`, inside the caller's transaction.
 """
 
 import re
@@ -41,6 +42,10 @@ def table_sql(name: str, columns: Mapping[str, str]) -> str:
     return f"create table {quote(name)} {_FIRST_COLUMN}{_columns_sql(columns)}{_END}"
 
 
+def _folded(name: str) -> str:
+    return name.lower() if name.isascii() else name
+
+
 def _columns_sql(columns: Mapping[str, str]) -> str:
     # The idle `null` makes the table's text change when a user drops a column and adds one of the same name.
     return "".join(f", {quote(name)} {declared} null" for name, declared in columns.items() if name != "row_id")
@@ -58,6 +63,7 @@ class SqliteSchema:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._version = -1
+        self._has_users_triggers = False
         self._entries: dict[str, _Entry] = {}
         self._guards: dict[str, list[str]] = {}
         self._with_unique_index: set[str] = set()
@@ -74,6 +80,10 @@ class SqliteSchema:
         self._refresh()
         return self._guards.get(relation, ())
 
+    def has_users_triggers(self) -> bool:
+        self._refresh()
+        return self._has_users_triggers
+
     def forget(self) -> None:
         """A version number comes round again after a rollback."""
         self._version = -1
@@ -81,21 +91,29 @@ class SqliteSchema:
     def change(self, statements: Mapping[str, Sequence[str]]) -> None:
         """Run each relation's CREATE and DROP statements."""
         execute = self._connection.execute
-        if len(statements) <= _FEW:
+        # Under auto_vacuum a DROP moves another table's root, and must find that table's row.
+        if len(statements) <= _FEW or self._connection.numbers("select * from pragma_auto_vacuum") != [(0,)]:
             for sql in (sql for each in statements.values() for sql in each):
                 execute(sql)
             return
-        # SQLite works from its parsed copy of the schema, so the rows of other relations can wait outside.
+        # The rows of other relations wait outside, and each group starts from a schema that holds only its own.
+        groups = list(in_groups(list(statements), _FEW))
+        places = {relation: place for place, group in enumerate(groups) for relation in group}
         with self._editing():
             rows = self._take_rows()
-            changing = pl.col("tbl_name").is_in(list(statements))
-            done, waiting = [rows.filter(~changing)], rows.filter(changing)
-            for group in in_groups(list(statements), _FEW):
-                self._put_rows(waiting.filter(pl.col("tbl_name").is_in(group)))
+            rows_of: dict[int | None, list[int]] = {}
+            for number, table in enumerate(rows["tbl_name"]):
+                rows_of.setdefault(places.get(_folded(table)), []).append(number)
+            done = [rows[rows_of.get(None, [])]]
+            for place, group in enumerate(groups):
+                self._put_rows(rows[rows_of.get(place, [])])
+                execute("pragma writable_schema = reset")
+                execute("pragma writable_schema = on")
                 for sql in (sql for relation in group for sql in statements[relation]):
                     execute(sql)
                 done.append(self._take_rows())
             self._put_rows(pl.concat(done))
+        self._refresh()  # If SQLite cannot parse the result, this fails before anything is committed.
 
     def add_columns(self, columns: Mapping[str, Mapping[str, str]]) -> None:
         """A new last column that allows NULL changes only the table's text."""
@@ -135,12 +153,15 @@ class SqliteSchema:
         if version == self._version:
             return
         self._entries, self._guards, self._with_unique_index, self._shapes = {}, {}, set(), {}
+        self._has_users_triggers = False
         for place, type, name, table, _, sql in self._rows().iter_rows():
             if type != "trigger":
-                self._entries[name.lower() if name.isascii() else name] = _Entry(place, type, sql or "")
-            if type == "trigger" and name.startswith(GUARD_PREFIX):
+                self._entries[_folded(name)] = _Entry(place, type, sql or "")
+            elif name.startswith(GUARD_PREFIX):
                 self._guards.setdefault(table, []).append(name)
-            elif type == "index" and (sql is None or sql.startswith("CREATE UNIQUE")):
+            else:
+                self._has_users_triggers = True
+            if type == "index" and (sql is None or sql.startswith("CREATE UNIQUE")):
                 self._with_unique_index.add(table.lower())
         self._version = version
 

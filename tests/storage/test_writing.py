@@ -4,11 +4,12 @@ import polars as pl
 import pytest
 
 from storage.config.databases import LOCAL_STORE, DatabaseSpec
+from storage.databases.appender import Appender
 from storage.databases.database import open_database
 from storage.errors import HeadraceError, UnavailableError
 from storage.folder import DataFolder
 from storage.rejects import Reject
-from storage.rows import TABLE
+from storage.rows import TABLE, StoredColumn, TableLayout
 from tests.storage.site import BIGINT, NUMBER, START, TEXT, TIME, TYPES, Site, layout
 
 
@@ -170,8 +171,9 @@ def test_names_that_the_server_uses_itself(site):
     assert [site.column(name, "value") for name in names] == [[float(number)] for number in range(6)]
 
 
-def test_a_table_with_too_many_columns_holds_up_no_other(site):
-    write = site.next_write(site.frame(["wide", "t"], value=[1.0, 2.0]))
+@pytest.mark.parametrize("more", [0, 110])
+def test_a_table_with_too_many_columns_holds_up_no_other(site, more):
+    write = site.next_write(site.frame(["wide", "t", *map("t{}".format, range(more))], value=[1.0, 2.0, *[3.0] * more]))
     write.tables[0] = layout("wide", site.layouts["wide"] | {f"c{n}": NUMBER for n in range(2100)})
     assert site.db.write(write) == 1
     assert "columns" in site.db.rejects()[0].reason
@@ -247,3 +249,42 @@ def test_a_type_changed_behind_our_back_is_not_converted_to(postgres_site):
     site.sql("alter table t5 alter value type integer")
     assert site.add(names, value=[1.5] * 20) == 1
     assert site.column("t5", "value") == [1.0]
+
+
+def test_one_frame_spans_tables_whose_columns_have_other_names(site):
+    names = [f"t{number}" for number in range(12)]
+    frame = site.frame([*names, *["t0"] * 2000], value=[float(n) for n in range(2012)], tag=[*names, *[None] * 2000])
+    write = site.next_write(frame.rename({"value": "num 1", "tag": "str 1"}))
+    for number, name in enumerate(names):
+        own = StoredColumn(f"v{number}", NUMBER, "num 1"), StoredColumn(f"it's {number} %s", TEXT, "str 1")
+        write.tables[number] = TableLayout(name, (StoredColumn("timestamp", TIME), *own))
+    assert site.db.write(write) == 0
+    for number, name in enumerate(names):
+        rows = site.reader.scan(name, {f"v{number}": NUMBER, f"it's {number} %s": TEXT}).lazy().collect().rows()
+        assert rows == [(number, name), *((float(n), None) for n in range(12, 2012 if number == 0 else 0))]
+
+
+def test_a_users_trigger_keeps_its_own_conflict_rule_among_many_tables(sqlite_site, monkeypatch):
+    site, names = sqlite_site, [f"t{number}" for number in range(20)]
+    site.add(names, value=[0.0] * 20)
+    site.sql(
+        "create table latest (id integer primary key, value real)",
+        "create trigger keep after insert on t3 begin insert or replace into latest values (1, new.value); end",
+    )
+    monkeypatch.delattr(Appender, "_append_with_care")
+    assert site.add(names * 2, value=[1.0] * 20 + [2.0] * 20) == 0
+    assert site.sql("select value from latest") == ["2.0"]
+
+
+@pytest.mark.parametrize("auto_vacuum", ["none", "full"])
+def test_many_tables_are_rewritten_whatever_a_user_has_set(sqlite_site, auto_vacuum):
+    site, names = sqlite_site, [f"t{number}" for number in range(120)]
+    site.add(names, value=[float(number) for number in range(120)])
+    site.sql(
+        f"pragma auto_vacuum = {auto_vacuum}",
+        "vacuum",
+        "create table theirs as select 7 as a",
+        "create trigger noted after insert on T110 begin select 1; end",
+    )
+    assert site.rules(partition=("timestamp", 1, "day")) == []
+    assert site.sql("pragma integrity_check", "select a from theirs", "select value from t110") == ["ok", "7", "110.0"]
