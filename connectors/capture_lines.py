@@ -6,7 +6,7 @@ import math
 from datetime import UTC, datetime
 from itertools import repeat
 from operator import floordiv, sub
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,15 +15,17 @@ from connectors.arrivals import Arrivals
 from storage import clock
 from storage.errors import HeadraceError
 
+Payload = TypeVar("Payload", str, Raw)
+
 _MICROSECOND = clock.to_datetime(1) - clock.EPOCH
 _LAST_TIME = clock.to_micros(datetime(9999, 1, 1, tzinfo=UTC))
 _JSON_STARTS = (b"{", b"[")
 _JSON_GOES_ON = (b" ", b"\t", b"{", b"}", b"[", b"]", b'"')
 
 
-class _PlainLine(Struct, forbid_unknown_fields=True, gc=False):
+class _PlainLine(Struct, Generic[Payload], forbid_unknown_fields=True, gc=False):
     topic: str
-    payload: str
+    payload: Payload
     time: datetime | int | float | None = None
     # These are mosquitto_sub's.
     tst: str = ""
@@ -33,7 +35,8 @@ class _PlainLine(Struct, forbid_unknown_fields=True, gc=False):
     mid: int = 0
 
 
-_decode_plain = msgspec.json.Decoder(_PlainLine).decode_lines
+_decode_texts = msgspec.json.Decoder(_PlainLine[str]).decode_lines
+_decode_values = msgspec.json.Decoder(_PlainLine[Raw]).decode_lines
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_time = msgspec.json.Decoder(str | int | float | None).decode
 
@@ -47,9 +50,9 @@ def format_line(topic: str, payload: bytes, time: int) -> bytes:
 
 
 def add_plain_block(block: bytes, arrivals: Arrivals) -> bool:
-    """Take all the lines at once if each has text and their times are alike. Otherwise take none, and return False."""
+    """Take all the lines at once if each has a payload and their times are alike. Or take none, and return False."""
     try:
-        lines = _decode_plain(block)
+        lines, payloads = _plain_lines(block)
         times = _plain_times(lines)
     except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError):
         return False
@@ -57,12 +60,21 @@ def add_plain_block(block: bytes, arrivals: Arrivals) -> bool:
     if not all(topics) or min(times, default=0) < 0 or max(times, default=0) > _LAST_TIME:
         return False
     arrivals.topics += topics
-    arrivals.payloads += [line.payload.encode() for line in lines]
+    arrivals.payloads += payloads
     arrivals.times += times
     return True
 
 
-def _plain_times(lines: list[_PlainLine]) -> list[int]:
+def _plain_lines(block: bytes) -> tuple[list[_PlainLine[Any]], list[bytes]]:
+    try:
+        texts = _decode_texts(block)
+        return texts, [line.payload.encode() for line in texts]
+    except msgspec.ValidationError:
+        values = _decode_values(block)
+        return values, [_payload_of(bytes(line.payload)) for line in values]
+
+
+def _plain_times(lines: list[_PlainLine[Any]]) -> list[int]:
     """Empty if no line has a time. Raises TypeError or ValueError unless all are of the first one's kind."""
     times: list[Any] = [line.time for line in lines]
     if all(time is None for time in times):
@@ -123,7 +135,10 @@ def _payload(fields: dict[str, Raw]) -> bytes:
             raise HeadraceError("payload_base64 is not base64") from None
     if "payload" not in fields:
         raise HeadraceError("expected payload or payload_base64")
-    raw = bytes(fields["payload"])
+    return _payload_of(bytes(fields["payload"]))
+
+
+def _payload_of(raw: bytes) -> bytes:
     if not raw.startswith(b'"'):  # The payload's own JSON, kept to the digit.
         return b"" if raw == b"null" else raw
     # mosquitto_sub copies bytes that are not UTF-8 into the string as they are.

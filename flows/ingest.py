@@ -1,6 +1,5 @@
 """`python -m bytewax.run "flows.ingest:flow(data='DIR')"`: ingest on a data folder's subscriptions."""
 
-import gc
 import os
 import sys
 
@@ -11,7 +10,7 @@ from flows.dataflow import build, drain_on_signals
 from flows.pipeline import Pipeline
 from storage.errors import HeadraceError
 from storage.folder import DEFAULT_FOLDER, DataFolder
-from storage.process import allow_many_open_files, keep_freed_memory
+from storage.process import allow_many_open_files, collect_garbage_rarely, keep_freed_memory
 from storage.terminal import start_logging
 
 
@@ -22,9 +21,7 @@ def folder_at(data: str | None) -> DataFolder:
 def tune_process() -> None:
     # Connectors and writers give up the GIL at every system call, and wait this long behind mapping to get it back.
     sys.setswitchinterval(0.00005)
-    # Mapping makes many short-lived objects and few cycles, and a full collection walks the whole catalog.
-    gc.freeze()
-    gc.set_threshold(100_000, 20, 100)
+    collect_garbage_rarely()
     allow_many_open_files()
     keep_freed_memory()
 

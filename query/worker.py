@@ -22,6 +22,7 @@ from query.requests import Request
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError, LimitError, UnavailableError
 from storage.folder import DataFolder
+from storage.process import collect_garbage_rarely
 
 WATCH_SECONDS = 0.02
 SEND_BYTES = 65_536
@@ -89,6 +90,7 @@ def main(folder: DataFolder) -> None:
     requests = pool.makefile("rb")
     engine, config, watchdog = Engine(folder), ConfigStore(folder), Watchdog()
     engine.warm_up()
+    collect_garbage_rarely()
     with suppress(EOFError, ConnectionError):
         while True:
             request = msgspec.msgpack.decode(read_frame(requests)[1], type=Request)

@@ -1,6 +1,7 @@
 """What a process asks of the system: its limits, and how its memory is kept."""
 
 import ctypes
+import gc
 import os
 import platform
 import resource
@@ -31,6 +32,12 @@ def fit_address_limit() -> None:
     if _GLIBC and resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
         os.environ["MALLOC_ARENA_MAX"] = "1"
+
+
+def collect_garbage_rarely() -> None:
+    """For work that makes many short-lived objects and few cycles: a full collection walks the whole catalog."""
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
 
 
 def keep_freed_memory() -> None:

@@ -57,33 +57,35 @@ def _indexed(term: Term, reader: Reader) -> Indexed | None:
 
 def needed_parts(fragment: Fragment, reader: Reader) -> Iterator[pl.LazyFrame]:
     """Frames that hold all the rows that can matter."""
-    if not (walks := index_walks(fragment, reader)):
-        yield from reader.parts()
+    walks = index_walks(fragment, reader)
+    if fragment.order or fragment.aggregates is not None or not walks or len(reader.sources) == 1:
+        yield from _ends(fragment, reader, walks)
         return
-    sources = reader.sources
-    if len(sources) > _FEW_TABLES:  # Many small tables are read in one statement sooner than each is walked.
-        written = reader.database.table_stats()
-        sources = [each for each in sources if each.table in written and written[each.table].rows_written > _FEW_ROWS]
-        large = {each.table for each in sources}
-        if small := [each for each in reader.sources if each.table not in large]:
-            yield from replace(reader, sources=small).parts()
-    for source in sources:
-        one = replace(reader, sources=[source]) if len(reader.sources) > 1 else reader
-        ends = [end for walk in walks if (end := _walk(fragment, one, walk)) is not None]
-        yield from ends if len(ends) == len(walks) else one.parts()
+    # Any rows will do, and the first tables usually have enough.
+    for source in reader.sources[:_FEW_TABLES]:
+        yield from _ends(fragment, replace(reader, sources=[source]), walks)
+    if others := reader.sources[_FEW_TABLES:]:
+        yield from replace(reader, sources=others).parts()
+
+
+def _ends(fragment: Fragment, reader: Reader, walks: list[Walk]) -> Iterator[pl.LazyFrame]:
+    ends = [end for walk in walks if (end := _walk(fragment, reader, walk)) is not None]
+    return iter(ends) if walks and len(ends) == len(walks) else reader.parts()
 
 
 def _walk(fragment: Fragment, reader: Reader, walk: Walk) -> pl.LazyFrame | None:
     """Read ever more from one end, until enough rows pass the filter. None if the index cannot settle it."""
-    column, table = walk.column, reader.sources[0].table
+    column = walk.column
     needed = 1 if fragment.limit is None else fragment.limit
-    later = [(_indexed(key.term.substitute(fragment.outputs), reader), key.descending) for key in fragment.order[1:2]]
+    # In one table, no key after `row_id` has a tie to settle.
+    keys = fragment.order[1:2] if len(reader.sources) == 1 else fragment.order[1:]
+    later = [(_indexed(key.term.substitute(fragment.outputs), reader), key.descending) for key in keys]
     ties_matter = later not in ([], [("row_id", walk.descending)])
     all_pass = fragment.where == TRUE and not reader.path_column
     bounds, equals = _within_reach(reader, walk)
     count = max(needed, 1) + _EXTRA_FOR_TIES * ties_matter
     while count <= MOST_BY_INDEX + _EXTRA_FOR_TIES:
-        rows = reader.database.edge(table, reader.columns, column, walk.descending, count, bounds, equals)
+        rows = reader.database.edge(reader.tables, reader.columns, column, walk.descending, count, bounds, equals)
         is_everything = rows.height < count
         if is_everything and bounds == reader.bounds:
             return reader.labelled(rows.lazy())
@@ -104,8 +106,8 @@ def _within_reach(reader: Reader, walk: Walk) -> tuple[Bounds, dict[str, str]]:
     """What the database may filter by. To find rare text it would walk the whole index, so its time is bounded too."""
     if not reader.equals or walk.column != ROW_TIME:
         return reader.bounds, {}
-    table, columns = reader.sources[0].table, {"timestamp": ColumnType.TIME}
-    sample = reader.database.edge(table, columns, walk.column, walk.descending, _SAMPLE_ROWS, reader.bounds)
+    columns = {"timestamp": ColumnType.TIME}
+    sample = reader.database.edge(reader.tables, columns, walk.column, walk.descending, _SAMPLE_ROWS, reader.bounds)
     times = sample[ROW_TIME].to_physical()
     if times.len() < _SAMPLE_ROWS or times.has_nulls():
         return reader.bounds, reader.equals

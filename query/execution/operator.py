@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -10,8 +11,8 @@ from query.execution.batches import collected, sliced
 from query.execution.expressions import expression, project, sort
 from query.execution.indexes import needed_parts
 from query.execution.reading import Reader
-from query.plans import Fragment
-from query.terms import DTYPES, TRUE
+from query.plans import PATH, Fragment
+from query.terms import DTYPES, TRUE, columns_in
 
 PARTS_AT_ONCE = 8  # Enough for Polars to use every core, and few enough to bound the memory.
 _MERGE_ROWS = 100_000
@@ -19,6 +20,25 @@ _MERGE_ROWS = 100_000
 
 def run_fragment(fragment: Fragment, readers: list[Reader]) -> Iterator[pl.DataFrame]:
     """At least one frame."""
+    if len(readers) == 1 and len(readers[0].sources) > 1 and (keys := _path_keys(fragment)):
+        # Grouping by a table's number takes half as long as by its path.
+        paths = pl.Series([source.path for source in readers[0].sources], dtype=pl.String)
+        groups = _run(fragment, [replace(readers[0], numbered=True)])
+        return (rows.with_columns(paths.gather(rows[key]).alias(key) for key in keys) for rows in groups)
+    return _run(fragment, readers)
+
+
+def _path_keys(fragment: Fragment) -> list[str]:
+    """The keys of groups that are just the path, if nothing else reads it."""
+    if fragment.aggregates is None:
+        return []
+    paths = {column for column, item in fragment.scan.described.items() if item == PATH}
+    keys = [key for key, term in fragment.outputs.items() if term.is_column and term.value in paths]
+    others = [term for key, term in fragment.outputs.items() if key not in keys]
+    return [] if paths & columns_in([*others, fragment.where, *fragment.aggregates.values()]) else keys
+
+
+def _run(fragment: Fragment, readers: list[Reader]) -> Iterator[pl.DataFrame]:
     parts: Iterator[pl.LazyFrame] = itertools.chain.from_iterable(needed_parts(fragment, reader) for reader in readers)
     if not readers:
         parts = iter([pl.LazyFrame(schema={column: DTYPES[kind] for column, kind in fragment.scan.types().items()})])

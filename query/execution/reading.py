@@ -50,6 +50,7 @@ class Reader:
     sources: list[Source]
     database: Database
     config: Config
+    numbered: bool = False  # Rows get their table's place among the sources instead of its path.
 
     def __post_init__(self) -> None:
         first, stored = self.sources[0], self.fragment.scan.stored
@@ -57,6 +58,7 @@ class Reader:
             column: name for column, (as_shown, _) in stored.items() if (name := first.renamed.get(as_shown, as_shown))
         }
         self.columns: dict[str, ColumnType | None] = {name: stored[column][1] for column, name in self.names.items()}
+        self.tables = [each.table for each in self.sources]
         where = self.fragment.where
         self.bounds = {self.names[column]: span for column, span in time_bounds(where).items() if column in self.names}
         self.equals = {self.names[column]: text for column, text in equalities(where).items() if column in self.names}
@@ -69,7 +71,8 @@ class Reader:
     def scan(self) -> Scan:
         if len(self.sources) == 1:
             return self.database.scan(self.sources[0].table, self.columns, self.bounds, self.equals)
-        return self.database.scan_many([each.table for each in self.sources], self.columns, self.bounds, self.equals)
+        in_order = self.fragment.aggregates is None
+        return self.database.scan_many(self.tables, self.columns, self.bounds, self.equals, in_order)
 
     def parts(self) -> Iterator[pl.LazyFrame]:
         return map(self.labelled, self.scan().parts())
@@ -89,6 +92,8 @@ class Reader:
         return {column: self._describe(item) for column, item in self.fragment.scan.described.items()}
 
     def _describe(self, item: str) -> pl.Expr:
+        if item == PATH and self.numbered:
+            return pl.col(TABLE)
         if item == PATH and self.path_column:
             return pl.col(self.path_column).replace(self.sources[0].paths)
         identity, kind = self.config.identity, described_type(item)

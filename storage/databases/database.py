@@ -15,6 +15,7 @@ from storage.config.databases import LOCAL_STORE, DatabaseSpec, PartitionRule, R
 from storage.databases import reader
 from storage.databases.catalog import Catalog, TableStats
 from storage.databases.connection import Connection, RefusedError
+from storage.databases.edges import Edge
 from storage.databases.maintenance import Maintenance
 from storage.databases.partitions import Partitions
 from storage.databases.periods import Partition
@@ -161,15 +162,20 @@ class Database:
         return Scan(self._catalog, self._segments, [table], self._select(columns, bounds, equals), _output(columns))
 
     def scan_many(
-        self, tables: Sequence[str], columns: Columns, bounds: Bounds = _NONE, equals: Mapping[str, str] = _NONE
+        self,
+        tables: Sequence[str],
+        columns: Columns,
+        bounds: Bounds = _NONE,
+        equals: Mapping[str, str] = _NONE,
+        in_order: bool = True,
     ) -> Scan:
         """As `scan`, in few statements. The column TABLE holds each row's index into `tables`."""
-        output = [*_output(columns), pl.col(TABLE)]
-        return Scan(self._catalog, self._segments, tables, self._select(columns, bounds, equals), output)
+        output = [*(_output(columns) if columns else ()), pl.col(TABLE)]
+        return Scan(self._catalog, self._segments, tables, self._select(columns, bounds, equals), output, in_order)
 
     def edge(
         self,
-        table: str,
+        tables: Sequence[str],
         columns: Columns,
         order_by: Literal["timestamp", "row_id"],
         descending: bool,
@@ -177,12 +183,14 @@ class Database:
         bounds: Bounds = _NONE,
         equals: Mapping[str, str] = _NONE,
     ) -> pl.DataFrame:
-        """The first rows in that order, found by index. Here the bounds are exact."""
+        """The first rows in that order, found by index. Here the bounds are exact. Several tables' come with TABLE."""
         key: Columns = {order_by: SYSTEM_COLUMNS.get(order_by, ColumnType.TIME)}
         selection = self._select({**columns, **key}, bounds, equals)
-        rows = reader.edge(self._catalog, table, selection, order_by, descending, min(max(limit, 0), 2**40))
+        rows = Edge(self._catalog, tables, selection, order_by, descending).first(min(max(limit, 0), 2**40))
         untyped = [pl.lit(None, pl.String).alias(name) for name, type in columns.items() if type is None]
-        return (rows.with_columns(untyped) if untyped else rows)[list(columns) or ["row_id"]]
+        return (rows.with_columns(untyped) if untyped else rows)[
+            [*(columns or ["row_id"]), *[TABLE] * (len(tables) > 1)]
+        ]
 
     def _select(self, columns: Columns, bounds: Bounds, equals: Mapping[str, str]) -> Selection:
         return Selection(self._connection, {name: type for name, type in columns.items() if type}, bounds, equals)

@@ -1,19 +1,15 @@
-"""Finds the relations behind tables, and answers what an index alone can answer."""
+"""Finds the relations behind tables, and counts their rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import polars as pl
-
 from storage.databases.catalog import Catalog, TableRecord
-from storage.databases.connection import UNION_TERMS, RefusedError, in_groups
+from storage.databases.connection import RefusedError
 from storage.databases.periods import UNDATED, Partition
 from storage.databases.relations import Relation, Selection, Span
 from storage.databases.tables import is_partition
 from storage.errors import UnavailableError
-from storage.names import quote
-from storage.types import ROW_TIME
 
 Result = TypeVar("Result")
 
@@ -82,45 +78,6 @@ def despite_drops(
         except (RefusedError, UnavailableError) as failure:
             spans = still_there(catalog, located, spans, failure)
     return None
-
-
-def edge(
-    catalog: Catalog, table: str, selection: Selection, order_by: str, descending: bool, limit: int
-) -> pl.DataFrame:
-    """NULL sorts as the greatest time, and `row_id` settles ties."""
-    located = locate(catalog, [table], selection)
-    keys = list(dict.fromkeys([order_by, "row_id"]))
-    direction = "desc" if descending else "asc"
-    order = f"row_id {direction}"
-    if order_by == ROW_TIME:
-        order = f"{quote(ROW_TIME)} {direction} nulls {'first' if descending else 'last'}, {order}"
-    spans = [Span(relation) for relation in located.relations]
-    scheme = located.records[table].scheme if spans else None
-    # Partitions on the sort column are taken in order, and only until there are enough rows.
-    in_order = scheme is not None and scheme.column == order_by
-    if in_order and descending:
-        spans.sort(key=lambda span: (span.relation.partition.start != UNDATED, -span.relation.partition.start))
-    rows, dated_rows = selection.empty(), 0
-
-    def read(group: Sequence[Span]) -> pl.DataFrame:
-        by_time = order_by == ROW_TIME or selection.is_narrow(group, 50 * limit + 1000)
-        sorted_by = order if order_by == ROW_TIME or not by_time else f"row_id + 0 {direction}"
-        selects = [
-            f"select * from ({selection.sql(s, by_time)} order by {sorted_by} limit {limit}) as t" for s in group
-        ]
-        return selection.read(selects)
-
-    for group in in_groups(spans, 1 if in_order else max(1, min(UNION_TERMS, 200_000 // max(limit, 1)))):
-        found = despite_drops(catalog, located, group, read)
-        if found is not None and found.height:
-            merged = rows.height or len(group) > 1
-            rows = pl.concat([rows, found])
-            if merged:
-                rows = rows.sort(keys, descending=descending, nulls_last=not descending).head(limit)
-            dated_rows += found.height if group[0].relation.partition.start != UNDATED else 0
-        if in_order and dated_rows >= limit:
-            break
-    return rows
 
 
 def count_each(catalog: Catalog, tables: Sequence[str]) -> dict[Partition, int]:

@@ -1,7 +1,7 @@
 """Reads rows of one table or partition from the database, in pages of bounded size."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from storage.types import ROW_TIME, ColumnType
 
 Bounds = Mapping[str, tuple[int | None, int | None]]
 
+FEW_RELATIONS = 8
 PAGE_BYTES = 16 * 1024 * 1024
 _FIRST_PAGE = 100  # Rows can be megabytes each.
 
@@ -41,13 +42,14 @@ class Span:
 
 @dataclass(slots=True)
 class Selection:
-    """Columns and conditions, as SQL for any relation. Rows come with TABLE and `row_id`."""
+    """Columns and conditions, as SQL for any relation. Rows come with TABLE, and usually `row_id`."""
 
     connection: Connection
     columns: Mapping[str, ColumnType]
     bounds: Bounds = field(default_factory=dict)
     equals: Mapping[str, str] = field(default_factory=dict)
-    _lists: dict[int, str] = field(default_factory=dict)
+    with_ids: bool = True
+    _lists: dict[int, str] = field(default_factory=dict, init=False)
 
     @property
     def by_time(self) -> bool:
@@ -78,9 +80,9 @@ class Selection:
         relation = span.relation
         # Tables with the same columns share one dictionary.
         if (listed := self._lists.get(id(relation.shape.columns))) is None:
-            listed = ", ".join(self._column(relation, name, type) for name, type in self._types().items())
+            listed = "".join(f", {self._column(relation, name, type)}" for name, type in self._types().items())
             self._lists[id(relation.shape.columns)] = listed
-        return f"select {relation.place}, {listed} {self.source(span, by_time)}"
+        return f"select {relation.place}{listed} {self.source(span, by_time)}"
 
     def read(self, selects: Sequence[str]) -> pl.DataFrame:
         types = self._types()
@@ -95,12 +97,16 @@ class Selection:
 
     def is_narrow(self, spans: Sequence[Span], most: int) -> bool:
         """Whether the time index finds no more than so many rows in each span's relation."""
-        if not self.by_time:
-            return False
+        return self.by_time and not self.too_wide([replace(span, most=most) for span in spans])
+
+    def too_wide(self, spans: Sequence[Span]) -> set[str]:
+        """The relations in which the time index finds more than the span's `most` rows."""
         times = Selection(self.connection, {}, {ROW_TIME: self.bounds[ROW_TIME]})
-        sources = [times.source(Span(span.relation), by_time=True) for span in spans]
-        probes = [f"select 1 from (select 1 {source} limit 1 offset {most}) as probe" for source in sources]
-        return not self.connection.numbers_from_each(probes)
+        probes = [
+            f"select {at} from (select 1 {times.source(Span(span.relation), True)} limit 1 offset {span.most}) as probe"
+            for at, span in enumerate(spans)
+        ]
+        return {spans[at].relation.name for (at,) in self.connection.numbers_from_each(probes)}
 
     def pages(self, span: Span) -> Iterator[pl.DataFrame]:
         """In row id order. Each page is one short statement, so a slow reader holds up neither DDL nor the log."""
@@ -114,7 +120,7 @@ class Selection:
             size = max(1, min(size * 16, int(PAGE_BYTES * size / page.estimated_size())))
 
     def _types(self) -> dict[str, ColumnType]:
-        return {"row_id": ColumnType.BIGINT, **self.columns}
+        return {"row_id": ColumnType.BIGINT, **self.columns} if self.with_ids else dict(self.columns)
 
     def _column(self, relation: Relation, name: str, type: ColumnType) -> str:
         declared = relation.shape.columns.get(name)

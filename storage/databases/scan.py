@@ -5,7 +5,7 @@ Row ids are fixed and each piece covers its own range of them, so a scan needs n
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import BinaryIO
 
@@ -15,7 +15,7 @@ from storage.databases.catalog import Catalog
 from storage.databases.connection import UNION_TERMS, Item, RefusedError, in_groups, limited
 from storage.databases.periods import UNDATED
 from storage.databases.reader import despite_drops, locate, still_there
-from storage.databases.relations import Relation, Selection, Span
+from storage.databases.relations import FEW_RELATIONS, Relation, Selection, Span
 from storage.databases.segments import HIGHEST_ID, LOWEST_ID, READ_DTYPES, ROW_GROUP, Segment, Segments
 from storage.errors import UnavailableError
 from storage.process import allow_many_open_files
@@ -25,8 +25,8 @@ from storage.types import ROW_TIME, ColumnType
 _STORED_CELLS = 4_000_000  # Segments that hold up to this many values between them make one part.
 _SMALL_CELLS = 500_000  # Spans that hold up to this many values between them are read in one statement.
 _SMALL_ROWS = 20_000  # A longer span is read in pages, whose size follows that of its rows.
-_FEW_RELATIONS = 8
 _INDEX_ADVANTAGE = 40  # A row costs about this many times more from the database than from a segment.
+_ROWS_A_FILE = 1000  # The database gives about so many in the time that it takes to open a segment.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,16 @@ class _Live:
     by_time: bool = False
 
 
+@dataclass(slots=True)
+class _Plan:
+    """How to read one relation."""
+
+    relation: Relation
+    pieces: list[_Stored | _Live]
+    segments: list[Segment]
+    few: int = 0  # If the time index finds no more rows than this, it is read instead.
+
+
 class Scan:
     def __init__(
         self,
@@ -49,6 +59,7 @@ class Scan:
         tables: Sequence[str],
         selection: Selection,
         output: Sequence[pl.Expr],
+        in_order: bool = True,
     ) -> None:
         self._catalog, self._segments, self._selection, self._output = catalog, segments, selection, output
         self._located = locate(catalog, tables, selection)
@@ -57,9 +68,8 @@ class Scan:
         relations = self._located.relations
         large = [r.name for r in relations if self._located.records[r.partition.table].last_row_id >= 1000]
         listed = segments.listed(large) if large else {}
-        self._pieces = [
-            piece for relation in relations for piece in self._plan(relation, listed.get(relation.name, ()))
-        ]
+        self._in_order = in_order
+        self._pieces = self._choose([self._plan(relation, listed.get(relation.name, ())) for relation in relations])
         self._measure()
 
     def parts(self) -> Iterator[pl.LazyFrame]:
@@ -74,31 +84,50 @@ class Scan:
         """Rows that are in no segment are read now, and held in memory."""
         return pl.concat(list(self.parts()))
 
-    def _plan(self, relation: Relation, listed: Sequence[Segment]) -> list[_Stored | _Live]:
-        selection, record = self._selection, self._located.records[relation.partition.table]
+    def _plan(self, relation: Relation, listed: Sequence[Segment]) -> _Plan:
+        record = self._located.records[relation.partition.table]
         if relation.partition.start != UNDATED or not record.scheme:
             self.read.append(relation.name)
-        pieces: list[_Stored | _Live] = []
-        first, skipped = LOWEST_ID, []
+        plan, first = _Plan(relation, [], []), LOWEST_ID
         for segment in listed:
             if segment.is_current(relation.shape) and self._has_columns(segment, relation):
                 if segment.first > first:
-                    pieces.append(_Live(Span(relation, first, segment.first - 1)))
+                    plan.pieces.append(_Live(Span(relation, first, segment.first - 1)))
                 if self._overlaps(segment):
-                    pieces.append(_Stored(relation, segment))
+                    plan.pieces.append(_Stored(relation, segment))
+                    plan.segments.append(segment)
                 else:
-                    skipped.append(segment.file)
+                    self.skipped.append(segment.file)
                 first = segment.last + 1
-        stored = [piece.segment for piece in pieces if isinstance(piece, _Stored)]
-        few = min(sum(segment.rows for segment in stored) // _INDEX_ADVANTAGE, _SMALL_ROWS)
-        if few > 1000 and self._cuts(stored) and selection.is_narrow([Span(relation)], few):
-            self.skipped += skipped + [segment.file for segment in stored]
-            return [_Live(Span(relation, most=few), by_time=True)]
-        self.read += [segment.file for segment in stored]
-        self.skipped += skipped
         # One statement reads a short tail, so it needs no end. Partitions get theirs together, in `_measure`.
         most = HIGHEST_ID if record.scheme else max(0, record.last_row_id - max(first - 1, 0))
-        return [*pieces, _Live(Span(relation, first, most=most))]
+        plan.pieces.append(_Live(Span(relation, first, most=most)))
+        if first > LOWEST_ID and self._selection.by_time:
+            plan.few = self._few_enough(plan.segments, most if most <= _SMALL_ROWS else 0)
+        return plan
+
+    def _few_enough(self, segments: Sequence[Segment], tail: int) -> int:
+        """Up to how many rows the time index is the quicker way. Zero, if the segments look to hold far more."""
+        low, high = self._selection.bounds[ROW_TIME]
+        few, expected = tail // 4, 0.0
+        for segment in segments:
+            earliest, latest = segment.bounds[ROW_TIME]
+            start, end = max(earliest, earliest if low is None else low), min(latest, latest if high is None else high)
+            few += segment.rows // _INDEX_ADVANTAGE + _ROWS_A_FILE
+            expected += segment.rows * (end - start + 1) / (latest - earliest + 1)
+        few = min(few, _SMALL_ROWS)
+        return few if few > _ROWS_A_FILE // 4 and expected <= 2 * few else 0
+
+    def _choose(self, plans: Sequence[_Plan]) -> list[_Stored | _Live]:
+        """For each relation, its plan or the time index."""
+        spans = [Span(plan.relation, most=plan.few) for plan in plans if plan.few]
+        wide = despite_drops(self._catalog, self._located, spans, self._selection.too_wide) or set()
+        pieces: list[_Stored | _Live] = []
+        for plan in plans:
+            by_index = plan.few and plan.relation.name not in wide
+            (self.skipped if by_index else self.read).extend([segment.file for segment in plan.segments])
+            pieces += [_Live(Span(plan.relation, most=plan.few), by_time=True)] if by_index else plan.pieces
+        return pieces
 
     def _has_columns(self, segment: Segment, relation: Relation) -> bool:
         needed = {**dict.fromkeys(self._selection.equals, ColumnType.TEXT), **self._selection.columns}
@@ -113,14 +142,6 @@ class Scan:
                 if bounds is None or (low is not None and bounds[1] < low) or (high is not None and bounds[0] > high):
                     return False
         return all(name in segment.columns for name in self._selection.equals)
-
-    def _cuts(self, segments: Sequence[Segment]) -> bool:
-        """Whether the time bounds leave out part of each segment, so that few rows may match."""
-        low, high = self._selection.bounds.get(ROW_TIME, (None, None))
-        return self._selection.by_time and all(
-            (low is not None and low > earliest) or (high is not None and high < latest)
-            for earliest, latest in (segment.bounds[ROW_TIME] for segment in segments)
-        )
 
     def _measure(self) -> None:
         """Give each long span an end, so that a scan does not chase ingest, and drop the empty ones."""
@@ -149,7 +170,7 @@ class Scan:
     def _frames(self) -> Iterator[pl.LazyFrame]:
         """Neighbouring pieces are read together."""
         pieces, width = self._pieces, len(self._selection.columns) + 1
-        if len(self._located.relations) > _FEW_RELATIONS:
+        if len(self._located.relations) > FEW_RELATIONS:
             # Giving up their order brings the segments together, and the short tails.
             pieces = sorted(pieces, key=lambda piece: isinstance(piece, _Live))
         for _, alike in groupby(pieces, _kind):
@@ -166,17 +187,18 @@ class Scan:
                 yield from self._read_long(spans[0].span) if is_long else self._read_small(spans)
 
     def _read_small(self, pieces: Sequence[_Live]) -> Iterator[pl.LazyFrame]:
+        selection = replace(self._selection, with_ids=self._in_order)
         by_time = {id(piece.span) for piece in pieces if piece.by_time}
 
         def read(spans: Sequence[Span]) -> pl.DataFrame:
             # With no lower id to start from, the time index is never the longer way.
-            indexed = [id(s) in by_time or (self._selection.by_time and s.first == LOWEST_ID) for s in spans]
-            return self._selection.read([self._selection.sql(*each) for each in zip(spans, indexed, strict=True)])
+            indexed = [id(s) in by_time or (selection.by_time and s.first == LOWEST_ID) for s in spans]
+            return selection.read([selection.sql(*each) for each in zip(spans, indexed, strict=True)])
 
         rows = despite_drops(self._catalog, self._located, [piece.span for piece in pieces], read)
         if rows is not None and rows.height:
-            in_order = len(pieces) == 1 and rows["row_id"].is_sorted()
-            yield (rows if in_order else rows.sort(TABLE, "row_id")).lazy()
+            is_ready = not self._in_order or (len(pieces) == 1 and rows["row_id"].is_sorted())
+            yield (rows if is_ready else rows.sort(TABLE, "row_id")).lazy()
 
     def _read_long(self, span: Span) -> Iterator[pl.LazyFrame]:
         selection = self._selection

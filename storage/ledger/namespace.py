@@ -10,8 +10,19 @@ from storage.ledger.ledger import Ledger
 from storage.ledger.policies import Insert, prepare
 from storage.ledger.tables import NAMESPACE_KEY
 
-_OWN_KEYS = {"id", "name", "namespace", "original", "parent", "object_id", "source_node", "date", "ledger"}
 _PLACE_KEYS = ("dbms", "table", "where")
+_OWN_KEYS = {
+    "id",
+    "name",
+    "namespace",
+    "original",
+    "parent",
+    "object_id",
+    "source_node",
+    "date",
+    "ledger",
+    *_PLACE_KEYS,
+}
 
 
 class Leaf(NamedTuple):
@@ -96,17 +107,19 @@ def tree(catalog: Catalog) -> list[dict[str, Any]]:
     roots: list[dict[str, Any]] = []
     for uns in catalog.of_type("uns"):  # Parents come before their children.
         body = uns.body
-        described = catalog.policies[body["object_id"]].body | body if body.get("object_id") else body
         node = nodes[body["id"]] = {
             "name": body["name"],
             "namespace": body["namespace"],
             "original": body.get("original", body["name"]),
             "id": body["id"],
-            **{key: described[key] for key in _PLACE_KEYS if key in described},
-            "children": [],
         }
-        if metadata := {key: value for key, value in body.items() if key not in _OWN_KEYS and key not in _PLACE_KEYS}:
-            node["metadata"] = metadata
+        for described in (catalog.policies[body["object_id"]].body, body) if body.get("object_id") else (body,):
+            for key in _PLACE_KEYS:
+                if key in described:
+                    node[key] = described[key]
+        node["children"] = []
+        if not _OWN_KEYS.issuperset(body):
+            node["metadata"] = {key: value for key, value in body.items() if key not in _OWN_KEYS}
         parent = nodes.get(body.get("parent", ""))
         (parent["children"] if parent else roots).append(node)
     return roots

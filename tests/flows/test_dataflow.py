@@ -34,7 +34,7 @@ def count(folder, table):
 
 
 def item(rejects, flush=False):
-    work = Work([], {"mydb": 1}, flush=flush)
+    work = Work([], {"mydb": 1}, flush=flush, read_at=time.monotonic())
     work.outputs["mydb"].rejects = [Reject(0, "", "", b"", "")] * rejects
     return work
 
@@ -62,7 +62,7 @@ def test_the_flow_alone_stores_in_order_and_drains_on_sigterm(tmp_path, workers)
         process.send_signal(signal.SIGTERM)
         assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)
     with closing(Node(folder)) as node, node.database("mydb") as database:
-        rows = database.edge("t", {"value": ColumnType.NUMBER}, "row_id", False, 100)
+        rows = database.edge(["t"], {"value": ColumnType.NUMBER}, "row_id", False, 100)
     assert (rows["value"].to_list(), journal.size()) == (list(range(50)), 0)
 
 

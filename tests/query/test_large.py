@@ -81,12 +81,25 @@ def test_a_sort_too_large_for_memory_goes_through_disk(ask, table, monkeypatch):
         "select id from big where tag = 'b' order by KEY desc, id limit 40000",
         "select min(KEY) a, max(KEY) b from big where value = 0.25",
         'select namespace, id from "many/#" order by KEY desc, id desc, namespace limit 1600',
+        'select namespace, id from "many/#" order by KEY desc, row_id desc, namespace limit 30 offset 1490',
+        "select namespace, id from \"many/#\" where tag = 'a' and value > 50 order by KEY, id, namespace limit 9",
+        'select min(KEY) a, max(KEY) b from "many/#" where id < 2000',
     ],
 )
 def test_an_index_gives_what_a_scan_gives(ask, sql):
     indexed, scanned = sql.replace("KEY", "timestamp"), sql.replace("KEY", "timestamp + interval '0 s'")
     assert [any("by index" in line for line in ask.plan(each)) for each in (indexed, scanned)] == [True, False]
     assert ask.rows(indexed) == ask.rows(scanned) != []
+
+
+@pytest.mark.parametrize("rest", ["count(*) n, max(id) m", "count(distinct tag) n", "min(namespace) n"])
+def test_groups_by_namespace_are_those_of_its_text(ask, rest):
+    sql = f'select KEY k, tag, {rest} from "many/#" group by 1, 2 order by 1, 2'
+    assert ask.rows(sql.replace("KEY", "namespace")) == ask.rows(sql.replace("KEY", "namespace || ''")) != []
+
+
+def test_any_rows_of_a_wildcard_can_lie_in_its_last_table(ask):
+    assert len(ask.rows('select id from "many/#" where id = 11 limit 50')) == 6
 
 
 def test_answers_are_the_same_without_segments_and_follow_edits(node, ask):

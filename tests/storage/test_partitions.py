@@ -143,7 +143,7 @@ def test_over_500_partitions(site):
     assert len(names(site)) == 520
     assert site.sql("select count(*), count(tag) from t") == ["521|1"]
     assert sorted(site.column("t", "row_id")) == list(range(1, 522))
-    assert site.reader.edge("t", {}, "timestamp", True, 2).rows() == [(1,), (2,)]
+    assert site.reader.edge(["t"], {}, "timestamp", True, 2).rows() == [(1,), (2,)]
 
 
 def test_a_scan_survives_a_drop_and_never_hides_a_conversion(site):

@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 import shutil
@@ -252,10 +253,36 @@ def test_bounds_and_edges_agree_with_a_filter_and_a_sort(site, partition):
             rows = site.rows("t", "row_id", "timestamp", **more)
             assert sorted(id for id, time in rows if low <= time <= high) == wanted["row_id"].to_list()
             for order_by, descending in (("timestamp", True), ("timestamp", False), ("row_id", True)):
-                found = site.reader.edge("t", {"row_id": BIGINT, "seen": TIME}, order_by, descending, 20, **more)
+                found = site.reader.edge(["t"], {"row_id": BIGINT, "seen": TIME}, order_by, descending, 20, **more)
                 best = wanted.sort(*dict.fromkeys([order_by, "row_id"]), descending=descending).head(20)
                 assert found["row_id"].to_list() == best["row_id"].to_list()
         site.settle()
+
+
+@pytest.mark.parametrize("partition", [None, ("timestamp", 6, "hour")])
+def test_the_edge_of_many_tables_agrees_with_a_sort(site, partition):
+    chance, names = random.Random(3), [f"t{number}" for number in range(14)]
+    site.rules(partition=partition)
+    tables = names + chance.choices(names, weights=range(1, 15), k=900)
+    site.add(tables, timestamp=[START + chance.randrange(300) * 100 * SECOND for _ in tables])
+    if not partition:
+        site.sql("update t2 set timestamp = null where row_id = 1")
+    columns = {"timestamp": TIME, "row_id": BIGINT}
+    truth = site.reader.scan_many(names, columns).lazy().collect()
+    for order_by, descending, limit in itertools.product(columns, (True, False), (1, 20, 400, 2000)):
+        keys = dict.fromkeys([order_by, "row_id", TABLE])
+        best = truth.sort(*keys, descending=descending, nulls_last=not descending).head(limit)
+        assert site.reader.edge(names, columns, order_by, descending, limit).equals(best)
+
+
+def test_a_short_time_range_over_many_tables_opens_no_segment(site):
+    names = [f"t{number}" for number in range(10)]
+    site.add(names * 5000, value=[1.0] * 50_000)
+    site.settle()
+    for seconds, files in ((100, 0), (40_000, 10)):
+        scan = site.reader.scan_many(names, {"timestamp": TIME}, {"timestamp": (START, START + seconds * SECOND - 1)})
+        assert sum(name.endswith(".parquet") for name in scan.read) == files
+        assert (scan.lazy().collect()["timestamp"].to_physical() < START + seconds * SECOND).sum() == seconds
 
 
 def test_a_users_open_transaction_puts_segments_off_and_ingest_goes_on(postgres_site):
