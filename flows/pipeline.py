@@ -103,13 +103,14 @@ class Pipeline:
 
     def window(self, work: Work) -> list[list[Work]]:
         self._in_flight = False
+        self._reader.note_growth(work)
         items = self._window.add(work, self.config.read().buffer)
         return [items] if items else []
 
     def write(self, items: list[Work]) -> None:
         for name, writer in self._writers.items():
             mine = [item for item in items if name in item.stores]
-            writer.hand_over([Share(w.stores[name], w.upto, w.outputs[name], w.messages, w.size) for w in mine])
+            writer.hand_over([Share(w.stores[name], w.upto, w.outputs[name], w.messages, w.volume) for w in mine])
 
     def status(self) -> IngestStatus:
         now = time.monotonic()

@@ -10,6 +10,7 @@ from storage.config.settings import MB, Buffer
 # Small items are quickest, as they stay in the processor's cache. But each topic and each table has a cost of its own
 # in every item and every commit, so under load both grow with the number of tables.
 _ITEM_BYTES, _LARGEST_ITEM_BYTES, _ITEM_BYTES_A_TABLE = 2 * MB, 12 * MB, 4096
+_ITEM_VOLUME = 32 * MB
 _WAITING_ROWS_A_TABLE, _MOST_WAITING_ROWS = 2000, 250_000
 _PATIENCE_SECONDS = 2.0
 
@@ -19,9 +20,15 @@ class Reader:
         self._journal = journal
         self._counted = 0  # Batches up to here have been through the dataflow once.
         self._turn = 0
+        self._growth = 1.0
 
     def head(self) -> int:
         return self._journal.head()
+
+    def note_growth(self, work: Work) -> None:
+        """Rows with a few of many columns take far more room than their payloads, so they are read in smaller items."""
+        if work.size:
+            self._growth = work.volume / work.size
 
     def next_item(self, head: int, writers: dict[str, Writer], buffer: Buffer) -> Work | None:
         places = {name: place for name, writer in writers.items() if (place := writer.place()) and place[1] < head}
@@ -36,7 +43,8 @@ class Reader:
         # Stop where the next group is, so that the two become one.
         upto = min(mark for mark in (*groups, self._counted, head) if mark > after)
         tables = sum(writers[name].tables_written for name in ready[after])
-        size = min(max(_ITEM_BYTES, tables * _ITEM_BYTES_A_TABLE), _LARGEST_ITEM_BYTES)
+        most = min(_LARGEST_ITEM_BYTES, int(_ITEM_VOLUME / self._growth))
+        size = min(max(_ITEM_BYTES, tables * _ITEM_BYTES_A_TABLE), most)
         batches = self._journal.read(after, upto, size)
         work = Work(batches, ready[after], batches[-1][0] if batches else upto, after >= self._counted)
         self._counted = max(self._counted, work.upto)

@@ -23,7 +23,7 @@ class Window:
             self._opened = work.read_at
         self._items.append(work)
         self._rows += sum(output.size for output in work.outputs.values())
-        self._volume += work.size
+        self._volume += work.volume
         is_full = self._rows >= buffer.rows or self._volume >= buffer.volume
         if self._rows and not (work.flush or is_full or self.is_due(buffer)):
             return []

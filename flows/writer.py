@@ -85,7 +85,7 @@ class Writer(threading.Thread):
                 self._cursor = cursor
 
     def waiting(self) -> tuple[int, int]:
-        """Rows, and bytes of payload, that are handed over and not yet begun."""
+        """Rows, and their volume, that are handed over and not yet begun."""
         with self._changed:
             return sum(share.output.size for share in self._shares), sum(share.size for share in self._shares)
 

@@ -13,7 +13,7 @@ from flows.mapping.decode import parse
 from flows.mapping.fields import check_repeats, may_repeat_too_much, scopes
 from flows.mapping.messages import PART_BITS, Messages
 from flows.mapping.routes import Route
-from flows.mapping.shapes import Shape
+from flows.mapping.shapes import ALWAYS_DENSE, SPARE_CELLS, Shape
 from flows.mapping.teacher import Teacher
 from flows.mapping.vectors import Rows, Sent, as_sent, columns_of
 from flows.mapping.work import ROUTE, SHAPE, Block, Work
@@ -57,7 +57,15 @@ class BlockMaker:
     def __init__(self, work: Work, teacher: Teacher, smallest: int) -> None:
         self._work, self._messages, self._teacher, self._smallest = work, work.messages, teacher, smallest
         self._routes: dict[Route, int] = defaultdict(itertools.count().__next__)
+        self._room = SPARE_CELLS + work.size
         self.decoded = _ByShape()
+
+    def make_room(self, shape: Shape, rows: int) -> bool:
+        """False once wide shapes have taken all the cells that the item may hold."""
+        if len(shape.tracks) <= ALWAYS_DENSE:
+            return True
+        self._room -= rows * len(shape.tracks)
+        return self._room >= 0
 
     def condense(self) -> None:
         """Turn objects into columns while they are in the processor's cache, which halves the cost of both."""
@@ -97,10 +105,20 @@ class BlockMaker:
             counts = list(map(len, lists))
         else:
             lists, counts = [taken.documents], [1] * len(taken.documents)
-        for rows in lists:
-            taken.rows += rows
-        taken.counts += counts
+        if shape.outline.readings or self.make_room(shape, sum(counts)):
+            for rows in lists:
+                taken.rows += rows
+            taken.counts += counts
+        else:
+            self._give_up(taken, counts)
         taken.documents = []
+
+    def _give_up(self, taken: _Decoded, counts: list[int]) -> None:
+        """Send the rows of the latest documents down the general path. Those with no rows are still to be counted."""
+        sizes = list(zip(taken.indexes[len(taken.counts) :], counts, strict=True))
+        self._look_again([self._messages.order(at, part) for at, size in sizes for part in range(size)], teach=False)
+        taken.indexes[len(taken.counts) :] = [at for at, size in sizes if not size]
+        taken.counts += [0] * counts.count(0)
 
     @cached_property
     def _about_messages(self) -> pl.DataFrame:

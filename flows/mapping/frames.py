@@ -1,5 +1,6 @@
 """Builds the frames that a database takes: few, and each spanning many tables, whatever their columns are called."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ import polars as pl
 from flows.mapping.lanes import Settled, Wires
 from flows.mapping.layouts import Layouts
 from flows.mapping.messages import Messages
-from flows.mapping.shapes import ALWAYS_DENSE, SPARSEST
+from flows.mapping.shapes import ALWAYS_DENSE, SPARE_CELLS
 from flows.mapping.work import PIECE, Block, Output
 from storage.ledger.catalog import Catalog
 from storage.ledger.tables import NAMESPACE_KEY, Table
@@ -77,21 +78,24 @@ def _rows_by_group(block: Block, groups: list[dict[Wires, list[int]]]) -> Iterat
 
 def _slot_columns(rows: pl.DataFrame, members: dict[Wires, list[int]], piece_count: int) -> Iterator[pl.Series]:
     """Each row takes a slot's value from the track that its own wires name."""
-    sources: dict[tuple[str, ColumnType], dict[int, str]] = {}
+    sources: dict[ColumnType, dict[str, list[str | None]]] = {}  # For each slot, its track under each of the wires.
     for place, wires in enumerate(members):
         for track, slot, type in wires:
-            sources.setdefault((slot, type), {})[place] = track
-    if len(members) > 1:
-        places = _place_of_each(rows[PIECE], list(members.values()), piece_count)
-        in_track = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
-    for (slot, type), tracks in sources.items():
-        starts = {track: number * rows.height for number, track in enumerate(dict.fromkeys(tracks.values()))}
-        dtype = WRITE_DTYPES[type]
-        first, *others = (rows[track] if rows[track].dtype == dtype else rows[track].cast(dtype) for track in starts)
-        if others or len(tracks) < len(members):
-            offsets = pl.Series([starts.get(tracks.get(place, "")) for place in range(len(members))], dtype=pl.UInt32)
-            first = pl.concat([first, *others], rechunk=True).gather(offsets.gather(places) + in_track)
-        yield first.alias(slot)
+            slots = sources.setdefault(type, {})
+            (slots.get(slot) or slots.setdefault(slot, [None] * len(members)))[place] = track
+    for type, slots in sources.items():
+        dtype, used = WRITE_DTYPES[type], {track for tracks in slots.values() for track in tracks if track}
+        columns = {track: rows[track] if rows[track].dtype == dtype else rows[track].cast(dtype) for track in used}
+        mixed = {slot: tracks for slot, tracks in slots.items() if len(set(tracks)) > 1}
+        yield from (columns[str(tracks[0])].alias(slot) for slot, tracks in slots.items() if slot not in mixed)
+        if mixed:
+            places = _place_of_each(rows[PIECE], list(members.values()), piece_count)
+            in_track = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
+            starts: dict[str | None, int] = {track: number * rows.height for number, track in enumerate(columns)}
+            end_to_end = pl.concat(columns.values(), rechunk=True)
+            for slot, tracks in mixed.items():
+                offsets = pl.Series(list(map(starts.get, tracks)), dtype=pl.UInt32)
+                yield end_to_end.gather(offsets.gather(places) + in_track).alias(slot)
 
 
 def record_frames(
@@ -108,7 +112,7 @@ def record_frames(
             for order, values in its_rows
         )
     for dbms, all_rows in numbered.items():
-        most = SPARSEST * sum(len(values) for _, _, values in all_rows) // len(all_rows)
+        most = (SPARE_CELLS + 2 * sum(len(values) for _, _, values in all_rows)) // len(all_rows)
         runs = _dense_runs(all_rows, lambda row: row[2], most)
         outputs[dbms].frames += (_frame(run, types, messages) for run in runs)
 
@@ -139,6 +143,9 @@ def _frame(rows: list[_NumberedRow], types: dict[str, ColumnType], messages: Mes
         pl.Series("insert_timestamp", [messages.times[index] for index in indexes], dtype=pl.Int64),
         pl.Series("tsd_id", [messages.batch_numbers[index] for index in indexes], dtype=pl.Int64),
     ]
-    for slot in sorted(set().union(*values)):
-        series.append(pl.Series(slot, [row.get(slot) for row in values], dtype=WRITE_DTYPES[types[slot]]))
+    columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
+    for place, row in enumerate(values):
+        for slot, value in row.items():
+            columns[slot][place] = value
+    series += (pl.Series(slot, columns.pop(slot), dtype=WRITE_DTYPES[types[slot]]) for slot in sorted(columns))
     return pl.DataFrame(series)

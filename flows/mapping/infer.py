@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from flows.mapping.frames import Row, block_frames, record_frames
-from flows.mapping.lanes import Settled, SettledLanes, fractions, next_lesson
+from flows.mapping.lanes import Lessons, Settled, SettledLanes, fractions
 from flows.mapping.layouts import Layouts
 from flows.mapping.messages import Record
 from flows.mapping.placement import RowPlacer, note_sibling, settled_column
@@ -60,21 +60,21 @@ class Inference:
                 if found := self._settled(block, piece):
                     settled[number].append(found)
                 else:
-                    queue.append((piece.first_order, piece, number))
+                    queue.append((piece.first_order, Lessons(block, piece), number))
         heapq.heapify(queue)
         while queue:
             order, item, number = heapq.heappop(queue)
             if number < 0:
                 self._store(item)
                 continue
-            block, table = work.blocks[number], self._try_row(item, order)
-            if table and (found := self._settled(block, item)):
-                settled[number].append(found)
-            elif table and (lesson := next_lesson(block, item, table, order)) is not None:
+            block, piece, table = item.block, item.piece, self._try_row(item.piece, order)
+            if table and (lesson := item.after(order, table)) is not None:
                 heapq.heappush(queue, (lesson, item, number))
+            elif table and (found := self._settled(block, piece)):
+                settled[number].append(found)
             else:
-                for order in block.orders(item.number):
-                    heapq.heappush(queue, (order, self._record_of(item, order), -1))
+                for order in block.orders(piece.number):
+                    heapq.heappush(queue, (order, self._record_of(piece, order), -1))
         outputs, layouts = self._placed.outputs, self._known.layouts
         for block, pieces in zip(work.blocks, settled, strict=True):
             for target, column in fractions(block, pieces):
@@ -95,7 +95,6 @@ class Inference:
         return (piece, table, wiring) if table and wiring else None
 
     def _try_row(self, piece: Piece, order: int) -> Table | None:
-        """Placing a few of a piece's rows, often just the first, makes all that its other rows need."""
         try:
             return self._place(self._record_of(piece, order))[0]
         except HeadraceError:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from types import NoneType
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -33,7 +34,6 @@ _KINDS: dict[Form, tuple[type, ...]] = {
     Form.LIST: (JsonText,),
     **dict.fromkeys((Form.ISO, Form.EPOCH, Form.WHOLE_EPOCH, Form.ARRIVAL), (Moment,)),
 }
-_MAX_REMEMBERED = 200_000
 
 
 class Wiring(NamedTuple):
@@ -49,13 +49,15 @@ Settled = tuple[Piece, Table, Wiring]
 class SettledLanes:
     def __init__(self, layouts: Layouts) -> None:
         self._layouts = layouts
-        self._known: dict[tuple[Shape, Table], Wiring] = {}
+        self._known: WeakKeyDictionary[Shape, dict[Table, Wiring]] = WeakKeyDictionary()
 
     def wiring(self, block: Block, piece: Piece, table: Table) -> Wiring | None:
         """None if some row would change the table, or needs a closer look."""
         shape = piece.shape
-        if (known := self._known.get((shape, table))) is not None:
-            return known
+        if (known := self._known.get(shape)) is None:
+            known = self._known[shape] = {}
+        if table in known:
+            return known[table]
         stored: list[tuple[str, Lane, Column]] = []
         for_good = True
         for lane, track in shape.cells:
@@ -75,22 +77,32 @@ class SettledLanes:
             tuple([(track, column) for track, lane, column in stored if _may_be_first_fraction(lane, column)]),
         )
         if for_good:
-            if len(self._known) >= _MAX_REMEMBERED:
-                self._known.clear()
-            self._known[shape, table] = wiring
+            known[table] = wiring
         return wiring
 
 
-def next_lesson(block: Block, piece: Piece, table: Table, after: int) -> int | None:
-    """The next row that gives a lane its first value, if nothing but such rows stands between a piece and its table."""
-    firsts = []
-    for lane, track in piece.shape.cells:
-        if not _column_of(table, lane):
-            first = block.first_value(piece.number, track)
-            if not _can_be_left_out(table, lane) or (first is not None and first <= after):
-                return None
-            firsts.append(first)
-    return min((first for first in firsts if first is not None), default=None)
+class Lessons:
+    """The rows of a piece that give lanes their first values. Placing just these makes all that the piece needs."""
+
+    def __init__(self, block: Block, piece: Piece) -> None:
+        self.block, self.piece = block, piece
+        self._lanes: dict[int, list[Lane]] | None = None  # By the row's order, latest first.
+
+    def after(self, order: int, table: Table) -> int | None:
+        """The next, once this one is placed. None at the end, or if more than such rows stand in the way."""
+        if self._lanes is None:
+            self._lanes = {}
+            for lane, track in self.piece.shape.cells:
+                if not _column_of(table, lane):
+                    first = self.block.first_value(self.piece.number, track)
+                    if not _can_be_left_out(table, lane) or (first is not None and first <= order):
+                        return None
+                    if first is not None:
+                        self._lanes.setdefault(first, []).append(lane)
+            self._lanes = dict(sorted(self._lanes.items(), reverse=True))
+        elif not all(_column_of(table, lane) for lane in self._lanes.popitem()[1]):
+            return None
+        return next(reversed(self._lanes), None)
 
 
 def _column_of(table: Table, lane: Lane) -> Column | None:

@@ -55,7 +55,7 @@ class Misses:
         part, is_empty = 0, True
         for element in elements:
             shape, row = learner.find(_ELEMENT, element.json)
-            if shape:
+            if shape and self._blocks.make_room(shape, 1):
                 self._blocks.decoded[shape].add_part(first + part, row)
                 part, is_empty = part + 1, False
             else:

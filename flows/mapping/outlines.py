@@ -24,6 +24,7 @@ _MAPPED_FORMS = {
     (ColumnType.BOOL, bool): Form.BOOL,
     (ColumnType.BOOL, str): Form.BOOL_TEXT,
 }
+_DEEPEST = 4
 _TIME_FORMS = {str: Form.ISO, int: Form.WHOLE_EPOCH, float: Form.EPOCH}
 
 
@@ -63,6 +64,13 @@ def _pinned(outer: bool, path: Key, value: object) -> Lane:
     return Lane(Role.PINNED, path, Form.SAME, outer=outer, required=True, constant=value)
 
 
+def _depth(value: object, most: int) -> int:
+    if not most or not isinstance(value, list | dict):
+        return 0
+    entries = value.values() if isinstance(value, dict) else value
+    return 1 + max((_depth(entry, most - 1) for entry in entries), default=0)
+
+
 class _Sample:
     def __init__(self, plan: Plan, scope: Scope, fields: Fields, arrival: int) -> None:
         self.plan, self.scope, self.cells, self.arrival = plan, scope, fields.cells, arrival
@@ -97,7 +105,12 @@ class _Sample:
             lanes += self._time_lanes()
         used = {(lane.outer, lane.path) for lane in lanes if lane.role is not Role.NONE}
         lanes = [lane for lane in lanes if lane.role is not Role.NONE]
-        return lanes + [Lane(Role.NONE, path, Form.UNUSED, outer=outer) for outer, path in self.leaves.keys() - used]
+        lanes += [Lane(Role.NONE, path, Form.UNUSED, outer=outer) for outer, path in self.leaves.keys() - used]
+        return list(map(self._as_deep_as_sent, lanes))
+
+    def _as_deep_as_sent(self, lane: Lane) -> Lane:
+        value = self.leaves.get((lane.outer, lane.path))
+        return replace(lane, depth=_depth(value, _DEEPEST)) if type(value) is list else lane
 
     def _locate(self, getter: Getter) -> tuple[bool, Key, Any]:
         """The field that the getter read, or would read first."""

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -21,8 +22,9 @@ from storage.types import ROW_TIME
 
 TABLE_VALUE, DBMS_VALUE = "__table_value", "__dbms_value"
 
-# Columns are built together only while there are few, or at least one cell in this many has a value.
-ALWAYS_DENSE, SPARSEST = 64, 8
+# A column costs as much for a null as for a value. So a shape is widened only while it has few lanes, or a row has one
+# in this many, and an item may hold only so many cells more than it has bytes.
+ALWAYS_DENSE, _SPARSEST, SPARE_CELLS = 64, 64, 8_000_000
 _MAX_LANES = 600
 _FEW_TRACKS = 15
 _BIGINT = Annotated[int, msgspec.Meta(ge=-LARGEST_BIGINT, le=LARGEST_BIGINT)]
@@ -58,8 +60,6 @@ _WIRE_TYPES: dict[Form, Any] = {
     Form.BOOL: bool,
     Form.NUMBER: float,
     Form.EPOCH: float,
-    Form.LIST: list[_SCALAR],
-    Form.UNUSED: _SCALAR | list[_SCALAR],
     **dict.fromkeys((Form.INTEGER, Form.BIG, Form.WHOLE_EPOCH), _BIGINT),
     **dict.fromkeys((Form.NUMERIC_TEXT, Form.INTEGER_TEXT, Form.BOOL_TEXT), str),
     **dict.fromkeys((Form.TEXT, Form.ANY_TEXT, Form.NAME, Form.ISO), str),
@@ -92,6 +92,7 @@ class Lane:
     nullable: bool = False
     required: bool = False
     constant: Any = None
+    depth: int = 1  # Of lists and objects, in a list or an unused field. A sample had it, so it is within the limit.
 
     @property
     def place(self) -> tuple[object, ...]:
@@ -114,12 +115,19 @@ class Outline:
         for lane in newer.lanes:
             old = lanes.get(lane.place, lane)
             kept = old if lane.form is Form.NULL and not lane.required else lane
-            lanes[lane.place] = replace(kept, nullable=old.nullable or lane.nullable)
-        is_dense = len(lanes) <= max(ALWAYS_DENSE, SPARSEST * len(newer.lanes))
+            lanes[lane.place] = replace(kept, nullable=old.nullable or lane.nullable, depth=max(old.depth, lane.depth))
+        is_dense = len(lanes) <= max(ALWAYS_DENSE, _SPARSEST * len(newer.lanes))
         return replace(newer, lanes=frozenset(lanes.values())) if is_dense else newer
 
     def _fixed(self) -> set[Lane]:
         return {lane for lane in self.lanes if lane.role in (Role.ROW_TIME, Role.TABLE, Role.DBMS, Role.PINNED)}
+
+
+def _unless_too_sparse(decode: Callable[[bytes], Any], width: int, payload: bytes) -> Any:
+    """Each row is decoded into an object with room for every field."""
+    if len(payload) * width > SPARE_CELLS and payload.count(b"{") * width > len(payload) + SPARE_CELLS:
+        raise ValueError("the rows would be mostly nulls")
+    return decode(payload)
 
 
 def _tracks(lanes: list[Lane]) -> dict[str, Lane]:
@@ -141,7 +149,7 @@ def refuse(source: bytes, /) -> Any:
 class Shape:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
-        self.lanes = sorted(outline.lanes, key=repr)
+        self.lanes = sorted(outline.lanes, key=lambda lane: (lane.path, lane.outer, lane.role.value, str(lane.cell)))
         self.tracks = _tracks(self.lanes)
         track_of = {lane: track for track, lane in self.tracks.items()}
         self.cells = [(lane, track_of.get(lane)) for lane in self.lanes if lane.role is Role.CELL]
@@ -171,6 +179,8 @@ class Shape:
         self.decode: Callable[[bytes], Any] = decode
         if row is str and not outline.readings:
             self.decode = lambda payload: decode(payload) if payload[:1] in b'["' else lone_text(payload)
+        elif len(fields) > ALWAYS_DENSE:
+            self.decode = partial(_unless_too_sparse, decode, len(fields))
 
     def readings_of(self, documents: list[Any]) -> list[list[Any]]:
         return self.pluck[True, self.outline.readings or ()](documents)
@@ -206,7 +216,14 @@ class _Field:
 
     @classmethod
     def of(cls, lane: Lane) -> "_Field":
-        type = Literal[lane.constant] if lane.form is Form.SAME else _WIRE_TYPES[lane.form]
+        type: Any
+        if lane.form in (Form.LIST, Form.UNUSED):
+            type = _SCALAR
+            for _ in range(lane.depth - 1):
+                type = _SCALAR | list[type] | dict[str, type]
+            type = list[type] if lane.form is Form.LIST else _SCALAR | list[type]
+        else:
+            type = Literal[lane.constant] if lane.form is Form.SAME else _WIRE_TYPES[lane.form]
         return cls(lane.path, type, lane.required, lane.nullable)
 
 
@@ -216,9 +233,13 @@ def _plucker(attribute: str) -> Any:
     return eval(f"lambda rows: [row.{attribute} for row in rows]")
 
 
-@lru_cache(maxsize=4096)
+_IN_USE: "WeakValueDictionary[Outline, Shape]" = WeakValueDictionary()
+
+
 def shape_of(outline: Outline) -> Shape | None:
+    if len(outline.lanes) > _MAX_LANES:
+        return None
     try:
-        return Shape(outline) if len(outline.lanes) <= _MAX_LANES else None
+        return _IN_USE.get(outline) or _IN_USE.setdefault(outline, Shape(outline))
     except ValueError:  # Also a key that msgspec cannot name, such as one with a quote in it.
         return None

@@ -54,7 +54,10 @@ def _instants(text: str, zone: tzinfo) -> tuple[int, ...]:
 
 
 def epoch_unit(number: float) -> int | None:
-    return next((unit for unit in EPOCH_UNITS if number >= YEAR_2000 * 1000 // unit), None)
+    for unit in EPOCH_UNITS:
+        if number >= YEAR_2000 * 1000 // unit:
+            return unit
+    return None
 
 
 def parse_epoch(number: float) -> int | None:

@@ -90,6 +90,12 @@ class Work:
     def __post_init__(self) -> None:
         self.outputs = {store: Output() for store in self.stores}
 
+    @property
+    def volume(self) -> int:
+        """Its size, or that of its frames if their nulls make that larger."""
+        frames = (frame for output in self.outputs.values() for frame in output.frames)
+        return max(self.size, sum(8 * frame.height * frame.width for frame in frames))
+
     def keep(self, record: Record) -> None:
         """As a row to be, or as a reject."""
         if record.fields:

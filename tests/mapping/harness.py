@@ -50,7 +50,7 @@ class Mapper:
         self.subscribe(*rules or [generic()])
         self.extractor = Extractor(self.config, smallest_block)
         self.schema = Schema(self.ledger, self.config)
-        self.rejects, self.fast_rows = [], 0
+        self.rejects, self.fast_rows, self.frames = [], 0, 0
         self._rows = defaultdict(list)
 
     def subscribe(self, *rules):
@@ -65,9 +65,11 @@ class Mapper:
         batch = Batch(source, self.config.read().mapping_version, topics, payloads, [ARRIVAL] * len(topics))
         work = self.extractor.extract_fields(Work([(1, batch)], dict.fromkeys(("mydb", "other", LOCAL_STORE), 1)))
         self.fast_rows += sum(block.frame.height for block in work.blocks)
+        self.cells = sum(block.frame.height * block.frame.width for block in work.blocks)
         self.schema.emit_uns(self.schema.infer_schema(split_rows(work)))
         for output in work.outputs.values():
             self.rejects += output.rejects
+            self.frames += len(output.frames)
             for frame in output.frames:
                 for row in frame.iter_rows(named=True):
                     named = {name: row.get(slot) for name, _, slot in output.tables[row[TABLE]].columns}

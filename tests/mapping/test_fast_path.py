@@ -1,9 +1,12 @@
 """Common payloads stay on the fast path, and give the tables that the general path gives."""
 
 import json
+import random
 
 import pytest
 
+from flows.mapping import blocks, shapes
+from flows.mapping.layouts import Layouts
 from tests.mapping.harness import GENERAL_ONLY, Mapper, generic
 
 BY_NAME = {"id": "p", "table": "bring [name]", "readings": "list", "schema": {"*": {"type": "*", "bring": ["v"]}}}
@@ -35,6 +38,7 @@ def both_ways(tmp_path, rule, payloads, **limits):
         (None, [b"ON", b"OFF\r\n", b"21,5"]),
         (None, [{"ts": 1793693700, "a": 1}, {"state": "ok"}, b"5"]),
         (None, [json.dumps([{"v": 1}, {"v": "off"}, {"v": True}])]),
+        (None, [{"v": [{"x": [1]}]}, {"v": [[2.5], {"y": None}]}, {"v": [3]}]),
         (BY_NAME, [{"list": MIXED}]),
         (BY_NAME, ["\n".join(map(json.dumps, MIXED))]),
         (BROUGHT, [{"site": "north", "list": TYPED}]),
@@ -44,6 +48,49 @@ def test_a_topic_learns_every_kind_that_it_sends(tmp_path, policy, payloads):
     mapper = both_ways(tmp_path, generic(policies=(policy,) if policy else ()), payloads * 100)
     mapper.fast_rows = 0
     assert mapper.send(*payloads).fast_rows == 3
+
+
+def test_topics_with_keys_of_their_own_share_blocks_and_frames(tmp_path):
+    def message(n):
+        own = {f"z{n}": n + 0.5, f"s{n}": "on", **{f"a{n}_{more}": more for more in range(n % 4)}}
+        return f"plant/t{n}", own if n % 2 else dict(reversed(own.items()))
+
+    fast, slow = Mapper(tmp_path / "fast", smallest_block=48), Mapper(tmp_path / "slow", smallest_block=GENERAL_ONLY)
+    for mapper in (fast, slow, fast, slow):
+        mapper.frames = 0
+        mapper.send_all([message(n) for n in range(60)])
+    assert (fast.fast_rows, fast.frames) == (60, 1)
+    assert fast.everything() == slow.everything()
+
+
+def test_a_column_keeps_its_slot_when_an_earlier_one_gets_its_type(tmp_path):
+    mapper = Mapper(tmp_path).send({"a": None, "b": 1})
+    before = Layouts().slots(mapper.table())
+    after = Layouts().slots(mapper.send({"a": 2, "b": 3}).table())
+    assert before.items() < after.items() and len(set(after.values())) == 3
+
+
+def test_topics_learn_the_keys_that_they_share_once(tmp_path):
+    mapper, rng = Mapper(tmp_path), random.Random(1)
+    for _ in range(2):
+        mapper.fast_rows = 0
+        mapper.send_all([(f"p/t{n % 100}", {f"k{key}": n for key in rng.sample(range(20), 3)}) for n in range(3000)])
+    assert mapper.fast_rows == 3000
+
+
+def test_a_wide_shape_does_not_make_small_rows_take_its_room(tmp_path, monkeypatch):
+    for module in (blocks, shapes):
+        monkeypatch.setattr(module, "SPARE_CELLS", 10_000)
+    wide = {f"k{n}": n for n in range(100)}
+    for small in ([[{"k1": 1}] * 1000], [{"k1": 1}] * 1000):
+        mapper = both_ways(tmp_path / str(len(small)), generic(), [wide, *small])
+        assert mapper.cells < 40_000 and len(mapper.rows()) == 1001
+
+
+def test_a_known_list_does_not_let_a_deeper_one_past_the_limit(tmp_path):
+    known, deep = {"v": [{"x": 1}]}, {"v": [{"x": [1]}]}
+    mapper = both_ways(tmp_path, generic(), [known] * 5 + [deep], nesting=3)
+    assert mapper.fast_rows == 4 and [reject.payload for reject in mapper.rejects] == [json.dumps(deep).encode()]
 
 
 def test_an_outer_field_is_renamed_only_in_a_message_where_it_clashes(tmp_path):

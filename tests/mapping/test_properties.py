@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.mapping import blocks, extract
+from flows.mapping import blocks, extract, frames, learner
 from flows.mapping.values import flatten
 from tests.mapping.harness import ALWAYS_FAST, GENERAL_ONLY, Mapper, generic, mapped
 
@@ -156,6 +156,40 @@ def test_neither_batching_nor_the_fast_path_changes_a_table(name, monkeypatch):
     monkeypatch.setattr(extract, "_SLICE_BYTES", 600)
     monkeypatch.setattr(blocks, "_CHUNK_ROWS", 7)
     assert sum(compare_paths(name, seed) for seed in range(25)) > 0
+
+
+def sparse_messages(rng):
+    """Each has a few of many keys. A key's type can differ by topic, and now and then by message."""
+    keys = [f"k{number}" for number in range(rng.choice([12, 90]))] + ["K1", "ts"]
+    usual = [FAMILIES[0], FAMILIES[1][:3], FAMILIES[5], FAMILIES[6], FAMILIES[10], FAMILIES[14]]
+    shared = {key: rng.choice(usual) for key in keys}
+    topics = {f"p/t{n}": shared | {rng.choice(keys): rng.choice(usual) for _ in range(n % 3)} for n in range(4)}
+
+    def row(families):
+        chosen = rng.sample(keys, rng.choice([0, 2, 4, 4, 9]))
+        return {key: rng.choice(families[key] if rng.random() > 0.002 else rng.choice(FAMILIES)) for key in chosen}
+
+    for topic in rng.choices(list(topics), k=1200):
+        yield topic, row(topics[topic]) if rng.random() < 0.9 else [row(topics[topic]) for _ in range(rng.randrange(4))]
+
+
+def compare_sparse(seed, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(learner, "_LONGEST_WAIT", rng.choice([0, 7]))
+    for module in (blocks, frames):
+        monkeypatch.setattr(module, "SPARE_CELLS", [0, 8_000_000][seed % 2])
+    messages, rule = list(sparse_messages(rng)), RULES[rng.choice(["generic", "generic", "shared"])]
+    with mapper(rule, smallest_block=GENERAL_ONLY) as slow, mapper(rule) as fast:
+        slow.send_all(messages)
+        for start in range(0, len(messages), size := rng.choice([100, 400])):
+            fast.send_all(messages[start : start + size])
+        assert fast.everything() == slow.everything(), f"seed {seed}"
+        return fast.fast_rows
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_keys_that_vary_give_the_tables_of_the_general_path(seed, monkeypatch):
+    assert compare_sparse(seed, monkeypatch) > 0
 
 
 texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=8)
