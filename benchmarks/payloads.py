@@ -159,6 +159,17 @@ def _own_keys(kinds: int) -> Callable[[int, bytes], bytes]:
     return lambda number, flat: flat.replace(b"pressure", b"pressure%d" % (number % kinds))
 
 
+def _some_keys(keys: int) -> Callable[[int, bytes], bytes]:
+    sample = random.Random(1).sample
+    return lambda number, flat: (
+        b"%b,%b}"
+        % (
+            flat.partition(b",")[0],
+            b",".join(b'"k%d":%d.5' % (key, number) for key in sample(range(keys), 4)),
+        )
+    )
+
+
 OTHER_KINDS = b'{"status":"ok","uptime":5}', b'{"alarm":{"code":7,"text":"hot"}}'
 MESSAGES: dict[str, Callable[[int, bytes], bytes]] = {
     "Flat": lambda number, flat: flat,
@@ -167,6 +178,9 @@ MESSAGES: dict[str, Callable[[int, bytes], bytes]] = {
     "Three kinds on each topic": lambda number, flat: (flat, *OTHER_KINDS)[number // TOPICS % 3],
     "100 sets of keys": _own_keys(100),
     "1,000 sets of keys": _own_keys(1000),
+    "A list of objects": lambda number, flat: flat[:-1] + b',"alarms":[{"code":%d}]}' % number,
+    "4 of 20 keys, varying": _some_keys(20),
+    "4 of 200 keys, varying, on 10 topics": _some_keys(200),
 }
 
 
@@ -174,7 +188,7 @@ def small_messages(bench: Bench) -> None:
     """One row a message, into the listener, once the topics are known."""
     flat, rates = data.json_objects(data.readings(rows := bench.rows(500_000))), []
     for name, make in MESSAGES.items():
-        chunks = publishes(list(map(make, range(rows), flat)), TOPICS)
+        chunks = publishes(list(map(make, range(rows), flat)), 10 if name.endswith("10 topics") else TOPICS)
         with bench.node("--listen-mqtt", port := free_port()) as node:
             ingest_rate(node, partial(send_mqtt, port, chunks), rows)
             rates.append(ingest_rate(node, partial(send_mqtt, port, chunks), rows, 2 * rows))

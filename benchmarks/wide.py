@@ -5,7 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import timedelta
 from functools import partial
+
+import polars as pl
 
 from benchmarks import data
 from benchmarks.bench import (
@@ -30,8 +33,19 @@ from tests.support.node import AGENT, RunningNode
 from tests.support.tools import free_port, wait_for
 
 
+def _wildcards(frame: pl.DataFrame) -> dict[str, str]:
+    groups = 'select namespace, avg(temperature) from "bench/+" {} group by namespace'
+    minute = f"where timestamp > '{frame['timestamp'][-1] - timedelta(minutes=1)}'"
+    return {
+        "Group by namespace": groups.format(""),
+        "The last minute by namespace": groups.format(minute),
+        "Last 100 rows": 'select * from "bench/+" order by timestamp desc limit 100',
+    }
+
+
 def many_topics(bench: Bench) -> None:
-    messages = data.json_objects(data.readings(bench.rows(1_000_000)))
+    frame = data.readings(bench.rows(1_000_000))
+    messages, in_one_table = data.json_objects(frame), _in_one_table(bench, frame)
     for topics in (1000, 10_000):
         with bench.node("--listen-mqtt", port := free_port()) as node, Http(node.port) as http:
             first, rest = publishes(messages[:topics], topics), publishes(messages, topics)
@@ -40,20 +54,28 @@ def many_topics(bench: Bench) -> None:
             rate = ingest_rate(node, partial(send_mqtt, port, rest), len(messages), len(messages) + topics)
             report(f"Steady state, {topics:,} topics", per_second(rate))
             settle(*processes(node))
-            _report_wildcard(node, topics, len(messages))
+            _report_wildcards(node, topics, frame, in_one_table)
             report(f"`/uns`, {topics:,} leaves", milliseconds(typical(partial(http.get, "/uns"))))
             for command in ("blockchain get uns", "blockchain get root policies"):
                 seconds = typical(partial(http.get, "/", {**AGENT, "command": command}))
                 report(f"`{command}`, {topics:,} leaves", milliseconds(seconds))
     frame = data.readings(bench.rows(10_000_000))
+    in_one_table = _in_one_table(bench, frame)
     with bench.node() as node:
         fill(node, frame, tables=1000)
-        _report_wildcard(node, min(1000, frame.height // data.PER_POST), frame.height)
+        _report_wildcards(node, min(1000, frame.height // data.PER_POST), frame, in_one_table)
 
 
-def _report_wildcard(node: RunningNode, tables: int, rows: int) -> None:
-    seconds = query_time(node, 'select namespace, avg(temperature) from "bench/+" group by namespace')
-    report(f"Wildcard group by, {tables:,} tables, {rows / 1e6:g} M rows", milliseconds(seconds))
+def _in_one_table(bench: Bench, frame: pl.DataFrame) -> dict[str, float]:
+    with bench.node() as node:
+        fill(node, frame)
+        return {name: query_time(node, sql) for name, sql in _wildcards(frame).items()}
+
+
+def _report_wildcards(node: RunningNode, tables: int, frame: pl.DataFrame, in_one_table: dict[str, float]) -> None:
+    for name, sql in _wildcards(frame).items():
+        work = f"{name}, {tables:,} tables, {frame.height / 1e6:g} M rows"
+        report_time(work, query_time(node, sql), "one table", in_one_table[name])
 
 
 def under_load(bench: Bench) -> None:

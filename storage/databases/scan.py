@@ -26,7 +26,7 @@ _STORED_CELLS = 4_000_000  # Segments that hold up to this many values between t
 _SMALL_CELLS = 500_000  # Spans that hold up to this many values between them are read in one statement.
 _SMALL_ROWS = 20_000  # A longer span is read in pages, whose size follows that of its rows.
 _INDEX_ADVANTAGE = 40  # A row costs about this many times more from the database than from a segment.
-_ROWS_A_FILE = 1000  # The database gives about so many in the time that it takes to open a segment.
+_ROWS_A_FILE = 400  # The database gives about so many in the time that it takes to open a segment.
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +116,7 @@ class Scan:
             few += segment.rows // _INDEX_ADVANTAGE + _ROWS_A_FILE
             expected += segment.rows * (end - start + 1) / (latest - earliest + 1)
         few = min(few, _SMALL_ROWS)
-        return few if few > _ROWS_A_FILE // 4 and expected <= 2 * few else 0
+        return few if few > _ROWS_A_FILE // 2 and expected <= 2 * few else 0
 
     def _choose(self, plans: Sequence[_Plan]) -> list[_Stored | _Live]:
         """For each relation, its plan or the time index."""

@@ -1,5 +1,6 @@
 import random
 
+import msgspec
 import polars as pl
 import pytest
 
@@ -204,6 +205,16 @@ def test_rejects_are_filtered_paged_replayed_and_dropped(site):
     assert (db.count_rejects(), db.count_rejects(parked=True)) == (2, 0)
     site.write(rejects=rejects[:1])
     assert [r.id for r in db.rejects()] == [3, 5, 8]
+
+
+def test_waiting_rows_whose_columns_have_no_slots_are_stored_by_name(site):
+    tables = {0: {"name": "t", "columns": [["timestamp", "ts"], ["value", "num"]]}}
+    frames = [site.frame("t", value=[1.5]).write_ipc_stream(None).getvalue()]
+    body = msgspec.msgpack.encode({"member": "7", "tables": tables, "frames": frames}).hex()
+    body = f"decode('{body}', 'hex')" if site.server else f"x'{body}'"
+    site.sql(f"insert into _headrace_overflow select owner, 0, {body} from _headrace_stores")
+    site.reopen()
+    assert site.column("t", "value") == [1.5]
 
 
 def test_a_newer_format_is_refused(site):
