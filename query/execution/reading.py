@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from query.errors import SqlError
 from query.execution.expressions import series
 from query.planner.bounds import equalities, time_bounds
 from query.plans import PATH, Fragment, Source, described_type
@@ -58,6 +59,11 @@ class Reader:
             column: name for column, (as_shown, _) in stored.items() if (name := first.renamed.get(as_shown, as_shown))
         }
         self.columns: dict[str, ColumnType | None] = {name: stored[column][1] for column, name in self.names.items()}
+        if (count := len(self.columns.keys() - {"row_id"})) > self.database.most_columns:
+            raise SqlError(
+                f"the query reads {count:,} columns, and the database gives at most {self.database.most_columns:,}: "
+                "name the columns that you need, or a narrower path"
+            )
         self.tables = [each.table for each in self.sources]
         where = self.fragment.where
         self.bounds = {self.names[column]: span for column, span in time_bounds(where).items() if column in self.names}

@@ -119,6 +119,7 @@ class Connection(ABC):
     writable: Mapping[ColumnType, Collection[str]]  # The declared types that hold our values unchanged.
     readable: Mapping[ColumnType, Collection[str]]
     bytes_type: str
+    most_columns: int  # In a statement's result.
     row_lock: str  # Follows a select whose rows must not change before we commit.
     lock_capacity: int | None = None  # How many relations all sessions together can lock.
 

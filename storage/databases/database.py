@@ -61,6 +61,7 @@ def open_database(folder: DataFolder, spec: DatabaseSpec, folder_id: str) -> "Da
 class Database:
     def __init__(self, connection: Connection, folder_id: str, segment_folder: Path) -> None:
         self.name = connection.name
+        self.most_columns = connection.most_columns - 2  # That a scan can read. It adds TABLE and `row_id`.
         self._connection = connection
         self._catalog = catalog = Catalog(connection, folder_id)
         catalog.set_up()

@@ -15,7 +15,7 @@ from storage.names import quote
 from storage.rows import TABLE
 from storage.types import ROW_TIME
 
-_ROWS_A_STATEMENT = 200_000
+_CELLS_A_STATEMENT = 2_000_000
 
 # A span, and a rank that none of its rows comes before. The lower a key's rank, the sooner it comes.
 _Ranked = tuple[float, Span]
@@ -31,7 +31,8 @@ class Edge:
     def first(self, limit: int) -> pl.DataFrame:
         """Relations are read best first, and only while they can still have a row that counts."""
         selection, keys = self._selection, list(dict.fromkeys([self._order_by, "row_id", TABLE]))
-        rows, most = selection.empty(), max(1, min(UNION_TERMS, _ROWS_A_STATEMENT // max(limit, 1)))
+        cells = max(limit, 1) * (len(selection.columns) + 2)
+        rows, most = selection.empty(), max(1, min(UNION_TERMS, _CELLS_A_STATEMENT // cells))
         waiting, size = self._ranked(most)
         while waiting and limit:
             group, waiting, size = [span for _, span in waiting[:size]], waiting[size:], min(4 * size, most)

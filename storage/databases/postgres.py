@@ -61,6 +61,7 @@ class PostgresConnection(Connection):
     writable = _WRITABLE
     readable = _READABLE
     bytes_type = "bytea"
+    most_columns = 1664
     row_lock = " for update"
 
     def __init__(self, name: str, url: str) -> None:

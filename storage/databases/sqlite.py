@@ -61,6 +61,7 @@ class SqliteConnection(Connection):
     declared = _DECLARED
     writable = readable = _SAME
     bytes_type = "blob"
+    most_columns = 2000
     row_lock = ""
 
     def __init__(self, name: str, path: Path) -> None:

@@ -9,6 +9,7 @@ import httpx
 import polars as pl
 import pytest
 
+from query.errors import SqlError
 from query.execution import sorting
 from tests.query.asker import Asker, edit_sqlite, put
 from tests.support.tools import wait_for
@@ -100,6 +101,15 @@ def test_groups_by_namespace_are_those_of_its_text(ask, rest):
 
 def test_any_rows_of_a_wildcard_can_lie_in_its_last_table(ask):
     assert len(ask.rows('select id from "many/#" where id = 11 limit 50')) == 6
+
+
+def test_a_wildcard_with_too_many_columns_says_so(node, ask):
+    for number in range(5):
+        node.post(f"wide/{number}", {f"k{number}_{key}": key for key in range(410)})
+    node.flush()
+    with pytest.raises(SqlError, match=r"reads 2,054 columns.*name the columns"):
+        ask.rows('select * from "wide/#"')
+    assert ask.tuples('select max(k4_409) from "wide/#"') == [(409,)]
 
 
 def test_answers_are_the_same_without_segments_and_follow_edits(node, ask):
