@@ -54,6 +54,12 @@ def typical(work: Callable[[], object], seconds: float = 1.5) -> float:
     return statistics.median(times)
 
 
+def median_rates(one_round: Callable[[], dict[str, float]]) -> dict[str, float]:
+    """Of three rounds. The machine's speed drifts, so Headrace and its baselines take turns."""
+    rounds = [one_round() for _ in range(3)]
+    return {work: statistics.median(each[work] for each in rounds) for work in rounds[0]}
+
+
 def stored(node: RunningNode) -> int:
     return sum(node.json("get rows count where dbms = mydb and format = json").values())
 

@@ -1,6 +1,5 @@
 """Ingest against InfluxDB, bare ADBC and bare paho."""
 
-import statistics
 from datetime import datetime
 from functools import partial
 
@@ -10,7 +9,7 @@ import msgspec
 
 from benchmarks import data
 from benchmarks.baselines import Influx, bare_adbc_rate, bare_paho_rate
-from benchmarks.bench import Bench, ingest_rate, report_rate, stored, timed
+from benchmarks.bench import Bench, ingest_rate, median_rates, report_rate, stored, timed
 from benchmarks.load import posts, publishes, send_http, send_mqtt
 from storage import clock
 from storage.folder import DataFolder
@@ -34,16 +33,25 @@ def post_rate(
 
 def large_posts(bench: Bench) -> None:
     frame = data.readings(rows := bench.rows(3_000_000))
+    requests, lines = posts(data.json_arrays(frame), TABLES), data.line_protocol(frame, TABLES)
+
+    def one_round() -> dict[str, float]:
+        bare = adbc_driver_sqlite.dbapi.connect(str(bench.path("bare")), autocommit=True)
+        return {
+            "bare ADBC": bare_adbc_rate(bare, frame, TABLES, False),
+            "InfluxDB": _influx_rate(bench, lines, rows),
+            **{name: post_rate(bench, requests, rows, script=data.subscription(how)) for name, how in MAPPINGS.items()},
+        }
+
+    rates = median_rates(one_round)
+    for name in MAPPINGS:
+        report_rate(f"1,000-row POSTs, 100 tables, SQLite, {name}", rates[name], "InfluxDB", rates["InfluxDB"])
+        report_rate("The same", rates[name], "bare ADBC", rates["bare ADBC"])
+
+
+def _influx_rate(bench: Bench, bodies: list[bytes], rows: int, connections: int = 4) -> float:
     with Influx(bench.path("influx")) as influx:
-        theirs = influx.ingest_rate(data.line_protocol(frame, TABLES), rows)
-    bare = bare_adbc_rate(
-        adbc_driver_sqlite.dbapi.connect(str(bench.path("bare")), autocommit=True), frame, TABLES, False
-    )
-    requests = posts(data.json_arrays(frame), TABLES)
-    for name, options in MAPPINGS.items():
-        ours = post_rate(bench, requests, rows, script=data.subscription(options))
-        report_rate(f"1,000-row POSTs, 100 tables, SQLite, {name}", ours, "InfluxDB", theirs)
-        report_rate("The same", ours, "bare ADBC", bare)
+        return influx.ingest_rate(bodies, rows, connections)
 
 
 def large_posts_on_postgres(bench: Bench) -> None:
@@ -63,17 +71,19 @@ def large_posts_on_postgres(bench: Bench) -> None:
 
 def single_row_posts(bench: Bench) -> None:
     frame = data.readings(rows := bench.rows(100_000))
-    with Influx(bench.path("influx")) as influx:
-        theirs = influx.ingest_rate(data.line_protocol(frame, TABLES, per_post=1), rows, connections=16)
-    ours = post_rate(bench, posts(data.json_objects(frame), TABLES), rows, connections=16)
-    report_rate("Single-row POSTs, 16 connections", ours, "InfluxDB", theirs)
+    requests, lines = posts(data.json_objects(frame), TABLES), data.line_protocol(frame, TABLES, per_post=1)
+    rates = median_rates(
+        lambda: {
+            "InfluxDB": _influx_rate(bench, lines, rows, connections=16),
+            "Headrace": post_rate(bench, requests, rows, connections=16),
+        }
+    )
+    report_rate("Single-row POSTs, 16 connections", rates["Headrace"], "InfluxDB", rates["InfluxDB"])
 
 
 def streams(bench: Bench) -> None:
-    """The median of three rounds, because these sources share one baseline and the machine's speed drifts."""
     payloads = data.json_objects(data.readings(bench.rows(1_000_000)))
-    rounds = [_stream_rates(bench, payloads) for _ in range(3)]
-    rates = {work: statistics.median(each[work] for each in rounds) for work in rounds[0]}
+    rates = median_rates(partial(_stream_rates, bench, payloads))
     paho = rates.pop("bare paho")
     for work, ours in rates.items():
         report_rate(work, ours, "bare paho", paho)
