@@ -8,11 +8,13 @@ from functools import partial
 import psutil
 
 from benchmarks import data
-from benchmarks.bench import Bench, ingest_rate, milliseconds, processes, report, settle
+from benchmarks.bench import Bench, ingest_rate, milliseconds, per_second, processes, report, settle
 from benchmarks.ingest import TABLES
-from benchmarks.load import Http, posts, send_http
+from benchmarks.load import Http, posts, publishes, send_http, send_mqtt
+from benchmarks.payloads import some_keys
 from benchmarks.wide import catch_up
 from tests.support.node import RunningNode
+from tests.support.tools import free_port
 
 
 def memory(node: RunningNode) -> int:
@@ -67,3 +69,10 @@ def footprint(bench: Bench) -> None:
             assert lines == frame.height + 1
             report(f"Peak while {size} stream out", peak)
         report(f"Peak while a backlog of {size} drains", catch_up(bench, requests, Peak)[1])
+    flat = data.json_objects(data.readings(bench.rows(1_000_000)))
+    sparse = list(map(some_keys(200), range(bench.rows(100_000)), flat))
+    for work, messages, topics in (("Flat rows", flat, 10_000), ("4 of 200 keys", sparse, 1000)):
+        with bench.node("--listen-mqtt", port := free_port()) as node:
+            send, peak = partial(send_mqtt, port, publishes(messages, topics)), Peak(node)
+            rate = ingest_rate(node, send, len(messages))
+            report(f"{work} on {topics:,} new topics, by MQTT", f"{peak} at {per_second(rate)}")

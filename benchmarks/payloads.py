@@ -159,7 +159,7 @@ def _own_keys(kinds: int) -> Callable[[int, bytes], bytes]:
     return lambda number, flat: flat.replace(b"pressure", b"pressure%d" % (number % kinds))
 
 
-def _some_keys(keys: int) -> Callable[[int, bytes], bytes]:
+def some_keys(keys: int) -> Callable[[int, bytes], bytes]:
     sample = random.Random(1).sample
     return lambda number, flat: (
         b"%b,%b}"
@@ -179,8 +179,8 @@ MESSAGES: dict[str, Callable[[int, bytes], bytes]] = {
     "100 sets of keys": _own_keys(100),
     "1,000 sets of keys": _own_keys(1000),
     "A list of objects": lambda number, flat: flat[:-1] + b',"alarms":[{"code":%d}]}' % number,
-    "4 of 20 keys, varying": _some_keys(20),
-    "4 of 200 keys, varying, on 10 topics": _some_keys(200),
+    "4 of 20 keys, varying": some_keys(20),
+    "4 of 200 keys, varying, on 10 topics": some_keys(200),
 }
 
 

@@ -110,7 +110,7 @@ class Pipeline:
     def write(self, items: list[Work]) -> None:
         for name, writer in self._writers.items():
             mine = [item for item in items if name in item.stores]
-            writer.hand_over([Share(w.stores[name], w.upto, w.outputs[name], w.messages, w.volume) for w in mine])
+            writer.hand_over([Share(w.stores[name], w.upto, w.outputs[name], w.origin, w.volume) for w in mine])
 
     def status(self) -> IngestStatus:
         now = time.monotonic()

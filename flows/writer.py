@@ -1,6 +1,5 @@
 """Step 6: one thread for each database, so that one that is slow or down holds up no other."""
 
-import bisect
 import itertools
 import logging
 import threading
@@ -8,10 +7,9 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 
 from connectors.journal import Batch, Journal
-from flows.mapping.messages import PART_BITS, Messages
+from flows.mapping.origins import Origin, row_rejecter
 from flows.mapping.schema import Schema
 from flows.mapping.work import Output
 from storage.config.databases import DatabaseSpec
@@ -19,7 +17,6 @@ from storage.config.store import ConfigStore
 from storage.databases.database import Database, open_database
 from storage.errors import HeadraceError
 from storage.folder import DataFolder
-from storage.rejects import Reject
 from storage.rows import Write
 from storage.status import StoreStatus
 
@@ -37,7 +34,7 @@ class Share:
     connection: int
     upto: int
     output: Output
-    messages: Messages
+    origin: Origin | None
     size: int
 
 
@@ -168,8 +165,8 @@ class Writer(threading.Thread):
 
     def _write(self, database: Database, shares: list[Share]) -> None:
         status = self.status
-        runs = [share.messages for share in shares if share.output.frames]
-        write = Write(shares[-1].upto, self._around.schema.member, partial(_reject_row, runs))
+        origins = [share.origin for share in shares if share.origin]
+        write = Write(shares[-1].upto, self._around.schema.member, row_rejecter(origins, self._around.journal))
         for share in shares:
             write.frames += share.output.frames
             write.tables |= share.output.tables
@@ -197,8 +194,3 @@ class Writer(threading.Thread):
             self._unpark_after = self._around.journal.append(batches)
         else:
             self.status.parked = 0
-
-
-def _reject_row(runs: list[Messages], order: int, reason: str) -> Reject:
-    messages = runs[bisect.bisect_right(runs, order >> PART_BITS, key=lambda run: run.first) - 1]
-    return messages.reject(messages.record(order), reason)

@@ -75,9 +75,7 @@ class Extractor:
             if work.first_pass:
                 _count(known, routes, batch.times[-1])
             messages.routes += routes
-            messages.payloads += batch.payloads
-            messages.times += batch.times
-            messages.batch_numbers += [number] * len(batch.topics)
+            messages.add(number, batch)
             work.size += size
         work.batches = []
         self._next_message += len(messages.routes)

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from connectors.journal import Batch
 from flows.mapping.decode import Element, check_nesting, parse, split_message, within_row_limit
 from flows.mapping.fields import (
     Fields,
@@ -61,6 +62,11 @@ class Messages:
     batch_numbers: list[int] = field(default_factory=list)
     _elements: dict[int, list[Element]] = field(default_factory=dict)
     _records: dict[int, list[Record]] = field(default_factory=dict)
+
+    def add(self, number: int, batch: Batch) -> None:
+        self.payloads += batch.payloads
+        self.times += batch.times
+        self.batch_numbers += [number] * len(batch.topics)
 
     def index(self, order: int) -> int:
         return (order >> PART_BITS) - self.first
@@ -136,10 +142,6 @@ class Messages:
     def has_parts(self, index: int, count: int) -> bool:
         """Whether `count` parts are all there are, of a message that `record` has looked into."""
         return count == len(self._records.get(index) or self._elements[index])
-
-    def forget(self) -> None:
-        """Drop what was kept to answer `record` quickly."""
-        self._elements, self._records = {}, {}
 
     def reject(self, record: Record, reason: str) -> Reject:
         index, route = self.index(record.order), record.route

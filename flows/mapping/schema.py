@@ -3,6 +3,8 @@
 from typing import Any
 
 from flows.mapping.infer import Inference, Known, Placed
+from flows.mapping.messages import Messages
+from flows.mapping.origins import Origin
 from flows.mapping.work import Work
 from storage.config.store import ConfigStore
 from storage.errors import HeadraceError, UnavailableError
@@ -61,7 +63,7 @@ class Schema:
             route.counts.rows -= work.first_pass
             work.reject(route, dbms, reject)
         work.records, work.blocks, self._placed = [], [], Placed()
-        work.messages.forget()
+        work.origin, work.messages = Origin.of(work.messages), Messages()
         return work
 
     def _publish(self) -> bool:

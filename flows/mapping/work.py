@@ -7,6 +7,7 @@ import polars as pl
 
 from connectors.journal import Batch
 from flows.mapping.messages import Messages, Record
+from flows.mapping.origins import Origin
 from flows.mapping.routes import Route
 from flows.mapping.shapes import Shape
 from storage.ledger.naming import Target
@@ -83,6 +84,7 @@ class Work:
     size: int = 0  # Bytes of payload.
     read_at: float = field(default_factory=time.monotonic)
     messages: Messages = field(default_factory=Messages)
+    origin: Origin | None = None  # Takes the place of the messages once they are mapped.
     records: list[Record] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     outputs: dict[str, Output] = field(init=False)

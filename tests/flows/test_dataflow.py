@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -10,12 +11,14 @@ from contextlib import closing
 import pytest
 
 from connectors.journal import Batch, Journal
+from flows.mapping.origins import Origin
 from flows.mapping.work import Work
 from flows.window import Window
 from headrace.node import Node
 from storage.config.settings import Buffer
 from storage.config.sources import PUT
 from storage.config.store import ConfigStore
+from storage.errors import UnavailableError
 from storage.folder import DataFolder
 from storage.rejects import Reject
 from storage.types import ColumnType
@@ -120,3 +123,42 @@ def test_a_row_that_the_database_refuses_is_a_reject_with_its_own_bytes(start_no
     node.command("replay rejected")
     assert sorted(row["n"] for row in node.sql("select n from t_1")) == list(range(200))
     assert node.json("get rejected where format = json") == []
+
+
+def test_refused_rows_are_traced_through_the_journal_across_items_and_databases(start_node):
+    node = start_node(
+        script="""
+        connect dbms other where type = sqlite
+        run msg client where broker = rest and topic = (name = t and dbms = "bring [db]" and table = t)
+        """
+    )
+    names = ("mydb", "other")
+    node.post("t", [{"db": db, "n": 1} for db in names])
+    node.flush()
+    for db in names:
+        with closing(sqlite3.connect(node.folder / "databases" / f"{db}.db")) as direct:
+            direct.execute(
+                "create trigger no before insert on t when new.n % 97 = 0 begin select raise(abort, 'no'); end"
+            )
+    node.command("set buffer threshold where time = 1 hour")
+    rows = [{"db": names[n % 2], "n": n} for n in range(2, 2000)]
+    for at in range(0, len(rows), 200):
+        node.post("t", [])
+        node.post("t", rows[at])
+        node.post("t", rows[at + 1 : at + 200])
+        time.sleep(0.03)  # So that the window holds several items.
+    node.flush()
+    refused = [json.loads(reject["payload"]) for reject in node.json("get rejected where format = json")]
+    assert sorted(refused, key=lambda row: row["n"]) == [row for row in rows if row["n"] % 97 == 0]
+    stored = [row["n"] for db in names for row in node.sql("select n from t where n > 1", db)]
+    assert sorted(stored) == [row["n"] for row in rows if row["n"] % 97]
+
+
+def test_a_trimmed_journal_never_gives_another_message_for_a_refused_row(tmp_path):
+    journal = Journal(DataFolder(tmp_path))
+    journal.append([Batch(PUT, 0, ["mydb/t"], [b"1"], [1]), Batch(), Batch(PUT, 0, ["mydb/t"], [b"2"], [2])])
+    origin = Origin(0, [None, None], 1, 3)
+    assert origin.read(journal).payloads == [b"1", b"2"]
+    journal.trim(1)
+    with pytest.raises(UnavailableError, match="trimmed"):
+        origin.read(journal)
