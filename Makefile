@@ -10,8 +10,10 @@ install: .venv/.installed
 demo: install
 	@$(BIN)/headrace demo
 
+# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
 test: lint
 	@sh .ci/install-programs mosquitto mosquitto-clients postgresql chromium
+	@$(BIN)/python -m compileall -q storage connectors flows query headrace
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev-installed
