@@ -55,8 +55,8 @@ def typical(work: Callable[[], object], seconds: float = 1.5) -> float:
 
 
 def median_rates(one_round: Callable[[], dict[str, float]]) -> dict[str, float]:
-    """Of three rounds. The machine's speed drifts, so Headrace and its baselines take turns."""
-    rounds = [one_round() for _ in range(3)]
+    """Of five rounds. The machine's speed drifts, so Headrace and its baselines take turns."""
+    rounds = [one_round() for _ in range(5)]
     return {work: statistics.median(each[work] for each in rounds) for work in rounds[0]}
 
 

@@ -17,6 +17,7 @@ from storage.config.store import ConfigStore
 from storage.databases.database import Database, open_database
 from storage.errors import HeadraceError
 from storage.folder import DataFolder
+from storage.process import lower_thread_priority
 from storage.rows import Write
 from storage.status import StoreStatus
 
@@ -98,6 +99,8 @@ class Writer(threading.Thread):
             self._changed.notify()
 
     def run(self) -> None:
+        # On a busy machine, intake and a local broker go first. The commits then grow, which makes each row cheaper.
+        lower_thread_priority()
         around = self._around
         while not self._stopping:
             try:

@@ -1,4 +1,4 @@
-"""What a process asks of the system: its limits, and how its memory is kept."""
+"""What a process asks of the system: its limits, its priority, and how its memory is kept."""
 
 import ctypes
 import gc
@@ -32,6 +32,13 @@ def fit_address_limit() -> None:
     if _GLIBC and resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
         os.environ["MALLOC_ARENA_MAX"] = "1"
+
+
+def lower_thread_priority() -> None:
+    """To a third of an ordinary thread's share of a busy core. Only Linux has niceness by thread."""
+    if platform.system() == "Linux":
+        with suppress(PermissionError):  # A sandbox may forbid it.
+            os.nice(5)
 
 
 def collect_garbage_rarely() -> None:
